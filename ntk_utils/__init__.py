@@ -41,6 +41,8 @@ from ntk_utils.predict import (
     ridge_path,
 )
 
+__version__ = "0.2.0"
+
 __all__ = [
     "AccuracyWarning",
     "Activation",
