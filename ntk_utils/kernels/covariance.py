@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 import numpy as np
 
@@ -56,6 +57,10 @@ class Covariance:
     def note_shortfall(self, subject: str, error: float) -> None:
         """Record a missed accuracy, so that the whole computation warns of it once."""
         self._shortfalls[subject] = max(error, self._shortfalls.get(subject, 0.0))
+
+
+class KernelMap(Protocol):
+    def kernel_map(self, k: Covariance) -> None: ...
 
 
 def same_pixel(kernel: Array) -> Array:

@@ -8,26 +8,19 @@ import math
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from ntk_utils._checks import Array
 from ntk_utils.kernels import inputs
-from ntk_utils.kernels.covariance import Covariance, VarianceSource, same_pixel
+from ntk_utils.kernels._overflow import diagnose, suspect_rows
+from ntk_utils.kernels.covariance import Covariance, KernelMap, VarianceSource, same_pixel
 
 # Entries in a tile: half a megabyte an array, so that a layer's passes over it stay in cache.
 TILE_ENTRIES = 1 << 16
 # Single inputs in a tile. Fewer, because a Hermite series keeps hundreds of numbers for each.
 MAX_TILE_SIDE = 1024
-
-_TINY = np.finfo(np.float64).tiny
-# What rounding may add to a number below _TINY, where float64 runs out of digits.
-_UNDERFLOW_ERROR = 16 * np.finfo(np.float64).smallest_subnormal
-
-
-class KernelMap(Protocol):
-    def kernel_map(self, k: Covariance) -> None: ...
 
 
 @dataclass
@@ -128,54 +121,8 @@ class Recursion:
 
     def _require_in_range(self, rows: Rows, name: str, first_row: int) -> None:
         """No entry exceeds the diagonal, so checking that finds trouble before the long work."""
-        x, limits = rows.x, np.finfo(self.dtype)
-        suspect = np.square(rows.norms) < _TINY * x[0].size
-        for values in rows.diagonal.values():
-            suspect |= ~((values >= limits.tiny) & (values <= limits.max))
-        for variances in rows.tape:
-            largest = variances.reshape(-1, len(x)).max(axis=0)
-            suspect |= ~((largest >= _TINY) & np.isfinite(largest))
-        zero_row_checked = False
-        for row in np.flatnonzero(suspect):
-            if not x[row].any():
-                if zero_row_checked:
-                    continue
-                zero_row_checked = True
-            trouble = self._diagnose(x[row : row + 1])
+        for row in suspect_rows(rows.x, rows.norms, rows.tape, rows.diagonal, self.dtype):
+            x = rows.x[row : row + 1]
+            trouble = diagnose(x, self._start_single(x, []), self.layers, self.wanted, self.dtype)
             if trouble:
                 raise ValueError(f"The kernel of row {first_row + row} of {name} {trouble}.")
-
-    def _diagnose(self, x: Array) -> str | None:
-        """Say where one row's kernel leaves the range of the type; None if it is truly zero."""
-        smaller = "scale the inputs down, or lower w_std or the depth"
-        larger = "scale the inputs up, raise w_std or lower the depth"
-        k = self._start_single(x, [])
-        if not np.isfinite(k.nngp).all():
-            return f"overflows float64 at the input, whose size is {np.abs(x).max():.3g}; {smaller}"
-        # An underflow is harmless if a bias swamps it. A twin that carries its error tells.
-        twin, vanished = k.copy(), None
-        if x.any() and k.nngp.max() < _TINY:
-            vanished = "the input"
-            twin.nngp += _UNDERFLOW_ERROR
-        underflows: list[object] = []
-        for index, layer in enumerate(self.layers):
-            underflows.clear()
-            had_signal = k.nngp.max() > 0
-            with np.errstate(under="call", call=lambda *flag: underflows.append(flag)):
-                layer.kernel_map(k)
-            layer.kernel_map(twin)
-            place = f"layer {index}, {layer!r}"
-            if not (np.isfinite(k.nngp).all() and (k.ntk is None or np.isfinite(k.ntk).all())):
-                return f"overflows float64 or is undefined at {place}; {smaller}"
-            if had_signal and underflows and k.nngp.max() < _TINY:
-                vanished = vanished or place
-                twin.nngp += _UNDERFLOW_ERROR
-        for kind in self.wanted:
-            value, other = getattr(k, kind).max(), getattr(twin, kind).max()
-            if vanished and not (value >= _TINY and abs(other - value) <= 1e-12 * value):
-                return f"underflows float64 at {vanished}; {larger}"
-        limits = np.finfo(self.dtype)
-        for size in (getattr(k, kind).max() for kind in self.wanted):
-            if size > limits.max or 0 < size < limits.tiny:
-                return f"is {size:.3g}, outside {self.dtype}; use float64 or rescale the inputs"
-        return None

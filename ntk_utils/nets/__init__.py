@@ -2,11 +2,12 @@
 
 from ntk_utils.nets.activation import AccuracyWarning, Activation
 from ntk_utils.nets.blocks import LayerNorm, Residual
-from ntk_utils.nets.conv import Conv, Flatten, GlobalAvgPool
+from ntk_utils.nets.conv import Conv
 from ntk_utils.nets.dense import Dense
 from ntk_utils.nets.finite import FiniteNetwork
 from ntk_utils.nets.layer import Layer
 from ntk_utils.nets.network import Kernels, Network, mlp
+from ntk_utils.nets.pooling import Flatten, GlobalAvgPool
 from ntk_utils.nets.training import DivergenceError, History, train
 
 __all__ = [

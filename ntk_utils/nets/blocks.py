@@ -9,7 +9,7 @@ import numpy as np
 
 from ntk_utils._checks import Array, as_number
 from ntk_utils.kernels.covariance import Covariance
-from ntk_utils.nets.dense import Affine
+from ntk_utils.nets.affine import Affine
 from ntk_utils.nets.gradients import AffineGradient
 from ntk_utils.nets.layer import (
     Draw,
@@ -51,11 +51,8 @@ class Residual(Layer):
             )
         object.__setattr__(self, "layers", layers)
         for layer in self.walk():
-            if getattr(layer, "padding", None) == "valid" and layer.size != (1, 1):  # type: ignore[attr-defined]
-                raise ValueError(
-                    "A Residual branch must keep the image's size, and padding='valid' shrinks "
-                    "it; use 'same' or 'circular'."
-                )
+            if layer.resizes_images:
+                raise _resized_branch(f"{layer!r} changes it")
 
     def __repr__(self) -> str:
         return f"Residual({', '.join(map(repr, self.layers))})"
@@ -81,6 +78,7 @@ class Residual(Layer):
     def initialize(self, shape: Shape, width: int | None, draw: Draw) -> tuple[list[Array], Shape]:
         widths = [width] * (len(self.layers) - 1) + [shape[-1]]
         params, branch_shape = initialize_stack(self.layers, shape, widths, draw)
+        _require_equal_pixels(shape[:-1], branch_shape[:-1])
         _require_equal_widths(shape[-1], branch_shape[-1])
         return params, shape
 
@@ -98,11 +96,25 @@ class Residual(Layer):
         branch = k.copy()
         for layer in self.layers:
             layer.kernel_map(branch)
+        _require_equal_pixels(k.nngp.shape[:-2][:2], branch.nngp.shape[:-2][:2])
         if k.width and branch.width:
             _require_equal_widths(k.width, branch.width)
         k.nngp += branch.nngp
         if k.ntk is not None:
             k.ntk += branch.ntk
+
+
+def _resized_branch(cause: str) -> ValueError:
+    return ValueError(
+        f"A Residual branch must keep the image's size, but {cause}; use padding 'same' or "
+        "'circular', and pool outside the block."
+    )
+
+
+def _require_equal_pixels(skip: Shape, branch: Shape) -> None:
+    """For a layer that resizes without declaring it: a single pixel would broadcast silently."""
+    if skip != branch:
+        raise _resized_branch(f"this one takes it from {skip} to {branch}")
 
 
 def _require_equal_widths(skip: int, branch: int) -> None:

@@ -83,6 +83,11 @@ class Layer(ABC):
         return stage
 
     @property
+    def resizes_images(self) -> bool:
+        """Whether the output's height or width may differ from the input's."""
+        return False
+
+    @property
     def array_count(self) -> int:
         """How many parameter arrays :meth:`initialize` returns."""
         return 0

@@ -1,10 +1,9 @@
 """An architecture: its kernels at infinite width, and its finite instances."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -19,14 +18,17 @@ from ntk_utils._checks import (
     require_choice,
     require_same_features,
 )
-from ntk_utils._machine import require_memory, thread_count
+from ntk_utils._machine import thread_count
 from ntk_utils.kernels import engine
 from ntk_utils.kernels.recursion import Recursion
+from ntk_utils.nets._input_shapes import check_input_shape
+from ntk_utils.nets._weights import WeightSource
 from ntk_utils.nets.activation import Activation, warn_of_shortfall
-from ntk_utils.nets.conv import Flatten, GlobalAvgPool
-from ntk_utils.nets.dense import Affine, Dense
+from ntk_utils.nets.affine import Affine
+from ntk_utils.nets.dense import Dense
 from ntk_utils.nets.finite import FiniteNetwork
-from ntk_utils.nets.layer import Layer, Shape, Stage, check_stack, initialize_stack, require_layers
+from ntk_utils.nets.layer import Layer, Stage, check_stack, initialize_stack, require_layers
+from ntk_utils.nets.pooling import Flatten, GlobalAvgPool
 
 
 class Kernels(NamedTuple):
@@ -166,24 +168,8 @@ class Network:
         return result
 
     def _prepare(self, x: Array, name: str) -> Array:
-        self._require_input_shape(x.shape[1:], f"An example of {name}")
+        check_input_shape(self._every_layer(), x.shape[1:], f"An example of {name}")
         return x.reshape(len(x), -1) if isinstance(self.layers[0], Flatten) else x
-
-    def _require_input_shape(self, shape: Shape, subject: str) -> None:
-        every = self._every_layer()
-        if isinstance(self.layers[0], Flatten):
-            return
-        if any(layer.needs_images for layer in every):
-            if len(shape) != 3:
-                raise ValueError(
-                    f"{subject} has shape {shape}, but this network takes images shaped (height, "
-                    "width, channels); reshape them, with x[..., None] for a single channel."
-                )
-        elif len(shape) != 1 and not (len(shape) == 3 and Flatten() in every):
-            raise ValueError(
-                f"{subject} has shape {shape}, but this network takes vectors and has no read-out "
-                "for images; use x.reshape(len(x), -1), or start it with Flatten()."
-            )
 
     def init(
         self,
@@ -221,44 +207,18 @@ class Network:
         """
         sizes = input_shape if isinstance(input_shape, Sequence) else (input_shape,)
         shape = tuple(as_count(size, "input_shape") for size in sizes)
-        self._require_input_shape(shape, "By input_shape, which should be x.shape[1:], an example")
+        subject = "By input_shape, which should be x.shape[1:], an example"
+        check_input_shape(self._every_layer(), shape, subject)
         require_choice(weights, "weights", ("gaussian", "orthogonal"))
         widths = [None if width is None else as_count(width, "width")] * len(self.layers)
         widths[self._readout] = 1 if outputs is None else as_count(outputs, "outputs")
-        draw = _Draw(as_generator(rng), weights == "orthogonal", as_float_type(dtype))
+        draw = WeightSource(as_generator(rng), weights == "orthogonal", as_float_type(dtype))
         params, (found,) = initialize_stack(self.layers, shape, widths, draw)
         if outputs not in (None, found):
             raise ValueError(
                 f"outputs={outputs} contradicts the last layer's width, {found}; give only one."
             )
         return FiniteNetwork(self.layers, params, shape, found)
-
-
-@dataclass
-class _Draw:
-    """Draws one parameter array after another, and stops before they fill the memory."""
-
-    rng: np.random.Generator
-    orthogonal: bool
-    dtype: np.dtype[Any]
-    held: int = 0
-
-    def __call__(self, shape: Shape) -> Array:
-        require_memory(
-            self.held + 8 * math.prod(shape),
-            f"The network, up to its weights of shape {shape},",
-            "Lower the width or the depth.",
-        )
-        self.held += self.dtype.itemsize * math.prod(shape)
-        values = self.rng.standard_normal(shape)
-        if self.orthogonal and len(shape) > 1:
-            matrix = values.reshape(-1, shape[-1])
-            tall = len(matrix) >= shape[-1]
-            q, r = np.linalg.qr(matrix if tall else matrix.T)
-            # LAPACK's choice of signs is not uniform.
-            q *= np.copysign(math.sqrt(len(q)), np.diag(r))
-            values = (q if tall else q.T).reshape(shape)
-        return np.ascontiguousarray(values, dtype=self.dtype)
 
 
 def mlp(

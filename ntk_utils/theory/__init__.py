@@ -1,4 +1,15 @@
-"""Predictions made on paper, ready to set against measurements."""
+"""Predictions made on paper, ready to set against measurements.
+
+There are four subjects:
+
+- **Spectra and learning curves** on the circle, the sphere and the hypercube, in the modules
+  ``harmonics`` and ``learning_curves``.
+- **Random matrices**: ``marchenko_pastur``, ``quadratic_scaling``, ``tensor_covariance`` and
+  ``kolmogorov``.
+- **Depth**: ``criticality`` and ``propagation``.
+- **The Bayesian network**: ``posterior`` states the problem, ``adaptive`` and ``variational``
+  predict, and ``samplers`` and ``chains`` measure.
+"""
 
 from ntk_utils.theory.adaptive import KernelSolution, kernel_theory
 from ntk_utils.theory.chains import Chain, effective_sample_size
