@@ -12,6 +12,10 @@ Task = TypeVar("Task")
 _QUIET_SECONDS = 3.0
 
 
+def spans(count: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
 class _SilentBar:
     def update(self, count: float = 1) -> None:
         """Show nothing."""
