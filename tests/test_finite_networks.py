@@ -11,7 +11,7 @@ from scipy import signal
 
 import ntk_utils as ntk
 from ntk_utils import _machine
-from ntk_utils.nets import finite, gradients
+from ntk_utils.nets import _empirical, finite, gradients
 
 STANDARD = {"standard": (ntk.mlp(2, "erf", parameterization="standard", width=4, **SCALES), (3,))}
 EVERY = ARCHITECTURES | STANDARD
@@ -44,7 +44,7 @@ def test_jacobian_and_linearisation_against_finite_differences(name):
 @pytest.mark.parametrize("chunked", [False, True])
 def test_kernels_are_products_of_jacobians(name, chunked, monkeypatch):
     if chunked:
-        monkeypatch.setattr(finite, "_SIGNAL_ENTRIES", 1)
+        monkeypatch.setattr(_empirical, "_SIGNAL_ENTRIES", 1)
         monkeypatch.setattr(gradients, "_CHUNK_ENTRIES", 100)
     model, x, _ = small_model(name)
     blocks = np.einsum("iap,jbp->ijab", model.jacobian(x), model.jacobian(x))

@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from ntk_utils._checks import Array
+from ntk_utils.kernels._rounding import Shortfall
 
 VarianceSource = Callable[[Array], tuple[Array, Array]]
 
@@ -33,7 +34,11 @@ class Covariance:
     ntk: Array | None
     width: int | None
     _variance_source: VarianceSource = field(repr=False)
-    _shortfalls: dict[str, float] = field(repr=False)
+    _shortfalls: dict[Shortfall, float] = field(repr=False)
+    # The indices of the pairs of equal inputs, whose kernels are exact; None if all are such.
+    _equal: tuple[Array, Array] | None = field(default=None, repr=False)
+    # False once the standard parameterisation has put factors of the width into the NTK.
+    _ntk_sums_covariances: bool = field(default=True, repr=False)
 
     def variances(self) -> tuple[Array, Array]:
         """Return ``nngp(x, x)`` and ``nngp(x', x')``: read-only, and broadcastable to ``nngp``."""
@@ -54,7 +59,7 @@ class Covariance:
         twin.apply(np.copy)
         return twin
 
-    def note_shortfall(self, subject: str, error: float) -> None:
+    def note_shortfall(self, subject: Shortfall, error: float) -> None:
         """Record a missed accuracy, so that the whole computation warns of it once."""
         self._shortfalls[subject] = max(error, self._shortfalls.get(subject, 0.0))
 

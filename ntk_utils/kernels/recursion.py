@@ -15,6 +15,7 @@ import numpy as np
 from ntk_utils._checks import Array
 from ntk_utils.kernels import inputs
 from ntk_utils.kernels._overflow import diagnose, suspect_rows
+from ntk_utils.kernels._rounding import Shortfall
 from ntk_utils.kernels.covariance import Covariance, KernelMap, VarianceSource, same_pixel
 
 # Entries in a tile: half a megabyte an array, so that a layer's passes over it stay in cache.
@@ -41,7 +42,7 @@ class Recursion:
     wanted: tuple[str, ...]
     all_pixel_pairs: bool
     dtype: np.dtype[Any]
-    shortfalls: dict[str, float] = field(default_factory=dict)
+    shortfalls: dict[Shortfall, float] = field(default_factory=dict)
 
     def entries_per_pair(self, x: Array) -> int:
         return math.prod(x.shape[1:-1]) ** (2 if self.all_pixel_pairs else 1)
@@ -90,7 +91,7 @@ class Recursion:
                 right.norms[columns],
                 self.all_pixel_pairs,
             )
-            k = self._covariance(start, left.x, replay)
+            k = self._covariance(start, left.x, replay, equal)
             for layer in self.layers:
                 if stop.is_set():
                     return {}
@@ -106,9 +107,11 @@ class Recursion:
                 )
         return tiles
 
-    def _covariance(self, start: Array, x: Array, source: VarianceSource) -> Covariance:
+    def _covariance(
+        self, start: Array, x: Array, source: VarianceSource, equal: inputs.Pairs | None = None
+    ) -> Covariance:
         ntk = np.zeros_like(start) if "ntk" in self.wanted else None
-        return Covariance(start, ntk, x.shape[-1], source, self.shortfalls)
+        return Covariance(start, ntk, x.shape[-1], source, self.shortfalls, equal)
 
     def _start_single(self, x: Array, tape: list[Array]) -> Covariance:
         def record(nngp: Array) -> tuple[Array, Array]:

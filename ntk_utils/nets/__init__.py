@@ -1,11 +1,13 @@
 """Layers, the networks made of them, and training."""
 
 from ntk_utils.nets.activation import AccuracyWarning, Activation
+from ntk_utils.nets.affine import Affine
 from ntk_utils.nets.blocks import LayerNorm, Residual
 from ntk_utils.nets.conv import Conv
 from ntk_utils.nets.dense import Dense
 from ntk_utils.nets.finite import FiniteNetwork
-from ntk_utils.nets.layer import Layer
+from ntk_utils.nets.gradients import AffineGradient
+from ntk_utils.nets.layer import Layer, Stage
 from ntk_utils.nets.network import Kernels, Network, mlp
 from ntk_utils.nets.pooling import Flatten, GlobalAvgPool
 from ntk_utils.nets.training import DivergenceError, History, train
@@ -13,6 +15,8 @@ from ntk_utils.nets.training import DivergenceError, History, train
 __all__ = [
     "AccuracyWarning",
     "Activation",
+    "Affine",
+    "AffineGradient",
     "Conv",
     "Dense",
     "DivergenceError",
@@ -25,6 +29,7 @@ __all__ = [
     "LayerNorm",
     "Network",
     "Residual",
+    "Stage",
     "mlp",
     "train",
 ]

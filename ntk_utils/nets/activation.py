@@ -1,5 +1,6 @@
 """The elementwise layer."""
 
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,28 +9,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ntk_utils._checks import Array, as_number, as_real, require_choice
+from ntk_utils._machine import require_memory
 from ntk_utils.kernels import hermite
+from ntk_utils.kernels._rounding import RoundedIn
 from ntk_utils.kernels.covariance import Covariance
+from ntk_utils.nets._accuracy import AccuracyWarning as AccuracyWarning
+from ntk_utils.nets._accuracy import warn_of_shortfall
 from ntk_utils.nets.gradients import AffineGradient
 from ntk_utils.nets.layer import Layer, Stage
-from ntk_utils.nets.nonlinearities import NAMED, Nonlinearity
+from ntk_utils.nets.nonlinearities import NAMED, SATURATING, Nonlinearity
 
 _DEFAULT_TOLERANCE = 1e-9
-
-
-class AccuracyWarning(UserWarning):
-    """A series did not reach the accuracy that was asked for."""
-
-
-def warn_of_shortfall(subject: str, error: float, stacklevel: int) -> None:
-    warnings.warn(
-        f"The Hermite series of {subject} missed its tolerance: the relative error in a layer is "
-        f"estimated at {error:.1e}. The cause is a large variance, a kink away from zero, or a "
-        "kink at zero with nearly parallel inputs. Scale the inputs or w_std down, use a named or "
-        "smoother activation, or accept the error with Activation(..., tolerance=).",
-        AccuracyWarning,
-        stacklevel=stacklevel + 1,
-    )
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -51,7 +41,8 @@ class Activation(Layer):
         The derivative of your own function.
     tolerance : float
         The series' error in one layer, relative to the diagonal, above which an
-        :class:`AccuracyWarning` is given.
+        :class:`AccuracyWarning` is given. Rounding is held to it too, or to :math:`10^{-8}` if that
+        is larger: it spoils nearly parallel inputs at a huge variance or in a chaotic network.
     **options
         ``alpha`` (0.01), the slope of ``"leaky_relu"`` below zero; ``a``, ``b``, ``c`` (1, 1, 0)
         for ``"sin"``, which is :math:`a\sin(bz+c)`.
@@ -107,7 +98,9 @@ class Activation(Layer):
     @property
     def _nonlinearity(self) -> Nonlinearity:
         source = self._source
-        return NAMED[source] if isinstance(source, str) else Nonlinearity(*source, None)
+        if isinstance(source, str):
+            return NAMED[source]
+        return Nonlinearity(*source, None, sensitivity=SATURATING)
 
     def _evaluate(self, function: Callable[..., Array], z: ArrayLike) -> Array:
         # A reader's function may work in place, and z belongs to the caller.
@@ -137,17 +130,25 @@ class Activation(Layer):
         q1, q2, cov = as_real(q1, "q1"), as_real(q2, "q2"), as_real(cov, "cov")
         if not (q1.size and q2.size and cov.size):
             raise ValueError("q1, q2 or cov is empty; pass at least one value for each.")
+        shape = np.broadcast_shapes(q1.shape, q2.shape, cov.shape)
+        require_memory(
+            40 * math.prod(shape), f"An expectation of shape {shape}", "Compute it in blocks."
+        )
         if min(q1.min(), q2.min()) < 0 or np.any(
             np.abs(cov) > np.sqrt(q1) * np.sqrt(q2) * 1.000001
         ):
             raise ValueError(
                 "q1, q2 and cov are not a covariance; pass q1, q2 >= 0 and cov² <= q1·q2."
             )
-        shape = np.broadcast_shapes(q1.shape, q2.shape, cov.shape)
         axes = max(len(shape), 1)
         first, second = (q.reshape((1,) * (axes - q.ndim) + q.shape) for q in (q1, q2))
         tile = np.empty(shape or 1)
         tile[...] = cov
+        errors = self._rounding_errors(first, second, tile, with_slope=True)
+        if errors is not None:
+            errors[(first == second) & (first == np.abs(tile))] = 0.0
+            if errors.any():
+                warn_of_shortfall(RoundedIn(repr(self)), errors.max(), stacklevel=2)
         (value, slope), error = self._expect(first, second, tile, with_slope=True)
         if error > self.tolerance:
             warn_of_shortfall(repr(self), error, stacklevel=2)
@@ -162,6 +163,25 @@ class Activation(Layer):
         functions = [self.function, self.derivative] if with_slope else [self.function]
         smooth = isinstance(self._source, str)
         return hermite.expectations(functions, q1, q2, cov, self.tolerance, smooth)
+
+    def _rounding_errors(
+        self, q1: Array, q2: Array, cov: Array, with_slope: bool, history: Array | None = None
+    ) -> Array | None:
+        describe = self._nonlinearity.sensitivity
+        sensitivity = describe(**dict(self._options)) if describe else None
+        if sensitivity is None or (sensitivity.slope_only and not with_slope):
+            return None
+        return sensitivity.errors(q1, q2, cov, self.tolerance, history)
+
+    def _note_rounding(self, k: Covariance, q1: Array, q2: Array) -> None:
+        if k._equal is None:
+            return
+        history = k.ntk if k._ntk_sums_covariances else None
+        errors = self._rounding_errors(q1, q2, k.nngp, k.ntk is not None, history)
+        if errors is not None:
+            errors[..., *k._equal] = 0.0
+            if errors.any():
+                k.note_shortfall(RoundedIn(repr(self)), float(errors.max()))
 
     def after(self, stage: Stage) -> Stage:
         if self._source == "identity":
@@ -182,7 +202,9 @@ class Activation(Layer):
         return signal * self.derivative(saved), []
 
     def kernel_map(self, k: Covariance) -> None:
-        moments, error = self._expect(*k.variances(), k.nngp, with_slope=k.ntk is not None)
+        q1, q2 = k.variances()
+        self._note_rounding(k, q1, q2)
+        moments, error = self._expect(q1, q2, k.nngp, with_slope=k.ntk is not None)
         k.nngp = moments[0]
         if k.ntk is not None:
             k.ntk *= moments[1]

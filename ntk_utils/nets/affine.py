@@ -13,7 +13,16 @@ _SCALE_RANGE = (1e-150, 1e150)
 
 
 class Affine(Layer):
-    """A layer that multiplies by random weights and adds random biases."""
+    """A layer that multiplies by random weights ``W`` and adds random biases ``b``.
+
+    Only such a layer may be a read-out or end a :class:`~ntk_utils.Residual` branch. Its output is
+    wide and Gaussian, and its parameters are ``W``, then ``b`` unless ``b_std`` is None.
+
+    Attributes
+    ----------
+    w_std, b_std : float
+        The scales of the weights and the biases, which a subclass sets.
+    """
 
     w_std: float
     b_std: float | None
@@ -62,7 +71,10 @@ class Affine(Layer):
         return back.reshape(*signal.shape[:-1], -1)
 
     def gradient(self, saved: Array, signal: Array) -> AffineGradient:
-        """The parameters' half of the backward pass, which is all that a first layer needs."""
+        """Return the gradients for ``z = w_std * saved @ W / sqrt(fan_in) + b_std * b``.
+
+        In a network's first layer this is called in place of :meth:`backward`.
+        """
         inputs = saved.reshape(len(saved), -1, saved.shape[-1])
         signal = signal.reshape(len(signal), *inputs.shape[:2], -1)
         return AffineGradient(inputs, signal, *self._scales(saved.shape[-1]))

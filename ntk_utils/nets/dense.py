@@ -82,4 +82,5 @@ class Dense(Affine):
         else:
             k.ntk = self.w_std**2 * k.ntk + k.width * k.nngp + (self.b_std is not None)
             k.nngp = self.w_std**2 * k.nngp + (self.b_std or 0.0) ** 2
+            k._ntk_sums_covariances = False
         k.width = self.width

@@ -1,8 +1,8 @@
-"""Networks of finite width: outputs, Jacobians and empirical tangent kernels."""
+"""A network of finite width, with particular weights."""
 
 import copy
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -10,16 +10,11 @@ from numpy.typing import ArrayLike
 
 from ntk_utils._checks import Array, as_inputs, as_real
 from ntk_utils._machine import recycle_temporaries, require_memory
-from ntk_utils.nets.dense import Affine
+from ntk_utils.nets import _empirical, _passes
+from ntk_utils.nets._passes import Evaluator, Pullback
 from ntk_utils.nets.gradients import AffineGradient
-from ntk_utils.nets.layer import Layer, Shape, backward_stack, forward_stack
+from ntk_utils.nets.layer import Layer, Shape
 
-# Takes signals (k, examples, outputs) at the output to each affine layer's gradients.
-Pullback = Callable[[Array], list[AffineGradient]]
-# Takes parameters to the outputs on some fixed examples, and to the pullback there.
-Evaluator = Callable[[Sequence[Array]], tuple[Array, Pullback]]
-
-_SIGNAL_ENTRIES = 1 << 22
 _FORWARD_ENTRIES = 1 << 24
 
 
@@ -53,7 +48,7 @@ class FiniteNetwork:
         self._params = _frozen(params)
         self.input_shape = input_shape
         self.outputs = outputs
-        self._kept_per_example = sum(_kept_entries(array, input_shape) for array in params)
+        self._kept_per_example = _passes.kept_entries(params, input_shape)
         # Where a linearised network takes its gradients.
         self._tangent_at: tuple[Array, ...] | None = None
         # For a centred network, alpha·(f - the other network).
@@ -106,6 +101,11 @@ class FiniteNetwork:
 
     def __call__(self, x: ArrayLike) -> Array:
         examples = self._examples(x, "x")
+        require_memory(
+            2 * len(examples) * self.outputs * self.dtype.itemsize,
+            f"Holding {self.outputs:,} outputs of {len(examples):,} examples",
+            "Pass fewer rows at a time.",
+        )
         step = max(1, _FORWARD_ENTRIES // self._kept_per_example)
         with np.errstate(all="ignore"):
             parts = [
@@ -126,7 +126,7 @@ class FiniteNetwork:
         with np.errstate(all="ignore"):
             columns = [
                 part.transpose(1, 0, 2)
-                for gradient in self._output_gradients(examples)(slice(None))
+                for gradient in self._pullback(examples).per_output()
                 for part in gradient.per_example()
             ]
         return self._finite(np.concatenate(columns, axis=2), "Jacobian")
@@ -149,32 +149,16 @@ class FiniteNetwork:
     def _kernel(self, x1: ArrayLike, x2: ArrayLike | None, blocks: bool, by_layer: bool) -> Array:
         first = self._examples(x1, "x1")
         second = first if x2 is None or x2 is x1 else self._examples(x2, "x2")
-        shares = sum(isinstance(part, Affine) for layer in self._layers for part in layer.walk())
         shape = (len(first), len(second), *[self.outputs] * (2 * blocks))
-        parts = shares if by_layer else 1
-        require_memory(
-            (parts + 2) * math.prod(shape) * self.dtype.itemsize,
-            f"Forming an empirical kernel of shape {shape}",
-            "Compute it in blocks of rows.",
-        )
-        kernel = np.zeros((parts, *shape), self.dtype)
+        _empirical.require_room(shape, self.dtype.itemsize)
         with np.errstate(all="ignore"):
-            left = self._output_gradients(first)
-            right = left if second is first else self._output_gradients(second)
-            for chosen in self._output_chunks(max(shape[:2]), blocks):
-                mine = left(chosen)
-                theirs = mine if right is left else right(chosen)
-                for index, (one, other) in enumerate(zip(mine, theirs, strict=True)):
-                    kernel[index if by_layer else 0] += one.gram(other, blocks)
-        if not blocks and self.outputs > 1:
-            kernel /= self.outputs
+            left = self._pullback(first)
+            right = left if second is first else self._pullback(second)
+            if blocks:
+                kernel = _empirical.output_blocks(left, right)[None]
+            else:
+                kernel = _empirical.output_mean(left, right, by_layer)
         return self._finite(kernel, "kernel")
-
-    def _output_chunks(self, examples: int, together: bool) -> Iterator[slice]:
-        """Outputs to back-propagate at once, so that many outputs do not fill the memory."""
-        units = math.prod(self.input_shape[:-1]) * sum(array.shape[-1] for array in self._params)
-        step = self.outputs if together else max(1, _SIGNAL_ENTRIES // (examples * units))
-        return (slice(start, start + step) for start in range(0, self.outputs, step))
 
     def _examples(self, x: ArrayLike, name: str) -> Array:
         examples = as_inputs(x, name, self.dtype)
@@ -193,75 +177,23 @@ class FiniteNetwork:
             )
         return values
 
-    def _run(self, params: Sequence[Array], x: Array) -> tuple[Array, Pullback]:
-        require_memory(
-            len(x) * self._kept_per_example * x.itemsize,
-            f"A backward pass over {len(x):,} examples",
-            "Pass fewer rows at a time, or train with batch_size.",
-        )
-        outputs, trace = forward_stack(self._layers, params, x)
-        first = self._layers[0]
-
-        def pullback(signal: Array) -> list[AffineGradient]:
-            if not isinstance(first, Affine):
-                return backward_stack(self._layers, trace, signal)[1]
-            signal, later = backward_stack(self._layers[1:], trace[1:], signal)
-            return [first.gradient(trace[0][1], signal), *later]
-
-        return outputs, pullback
-
-    def _per_output(self, pullback: Pullback, examples: int, chosen: slice) -> list[AffineGradient]:
-        seeds = np.eye(self.outputs, dtype=self.dtype)[chosen]
-        return pullback(np.repeat(seeds[:, None], examples, axis=1))
+    def _pullback(self, x: Array) -> Pullback:
+        """The backward pass at the parameters where the kernel is taken."""
+        evaluate = _passes.plain(self._layers, x, self._kept_per_example)
+        return evaluate(self._tangent_at or self._params)[1]
 
     def _output_gradients(self, x: Array) -> Callable[[slice], list[AffineGradient]]:
-        _, pullback = self._run(self._tangent_at or self._params, x)
-        return lambda chosen: self._per_output(pullback, len(x), chosen)
+        return self._pullback(x).per_output
 
     def _evaluator(self, x: Array) -> Evaluator:
         """The network on ``x`` as a function of its parameters, with fixed work done once."""
-        plain: Evaluator = (
-            self._linear_evaluator(x) if self._tangent_at else lambda p: self._run(p, x)
-        )
+        evaluate = _passes.plain(self._layers, x, self._kept_per_example)
+        if self._tangent_at:
+            evaluate = _passes.linearised(evaluate, self._tangent_at)
         if self._centring is None:
-            return plain
+            return evaluate
         alpha, origin = self._centring
-        start, _ = origin._evaluator(x)(origin._params)
-
-        def centred(params: Sequence[Array]) -> tuple[Array, Pullback]:
-            outputs, pullback = plain(params)
-            return alpha * (outputs - start), pullback
-
-        return centred
-
-    def _linear_evaluator(self, x: Array) -> Evaluator:
-        origin = self._tangent_at or self._params
-        start, pullback = self._run(origin, x)
-        gradients = self._per_output(pullback, len(x), slice(None))
-
-        def linear(params: Sequence[Array]) -> tuple[Array, Pullback]:
-            change = [now - then for now, then in zip(params, origin, strict=True)]
-            return start + jacobian_product(gradients, change), pullback
-
-        return linear
-
-
-def jacobian_product(gradients: Sequence[AffineGradient], change: Sequence[Array]) -> Array:
-    """J·change, shaped (examples, outputs), from every layer's gradients for every output."""
-    arrays = iter(change)
-    parts = [
-        gradient.directional([next(arrays) for _ in range(1 + (gradient.b_scale is not None))])
-        for gradient in gradients
-    ]
-    return np.sum(parts, axis=0)
-
-
-def _kept_entries(array: Array, input_shape: Shape) -> int:
-    """About how many numbers the layer with these weights holds for one example."""
-    if array.ndim < 2:
-        return 0
-    positions = math.prod(input_shape[:-1]) if array.ndim == 4 else 1
-    return positions * (math.prod(array.shape[:-1]) + array.shape[-1])
+        return _passes.centred(evaluate, origin._evaluator(x)(origin._params)[0], alpha)
 
 
 def _frozen(arrays: Sequence[Array]) -> tuple[Array, ...]:

@@ -7,20 +7,30 @@ from dataclasses import dataclass
 import numpy as np
 
 from ntk_utils._checks import Array
+from ntk_utils._linalg import inner_products
 
 _CHUNK_ENTRIES = 1 << 22
 
 
 @dataclass
 class AffineGradient:
-    """Gradients for z = w_scale·hW + b_scale·b, applied at one or more positions.
+    """What :meth:`Layer.backward` returns for ``z = w_scale * h @ W + b_scale * b``.
 
-    The gradient in W is w_scale·Σ_positions h ⊗ signal. Kept apart, the factors give kernels and
-    products with the Jacobian without forming it.
+    The gradient in ``W`` is ``w_scale`` times the sum over positions of ``h ⊗ signal``. Kept apart,
+    the factors give kernels and products with the Jacobian without forming it.
+
+    Parameters
+    ----------
+    inputs : ndarray
+        ``h``, shaped ``(examples, positions, fan_in)``. A vector has one position.
+    signal : ndarray
+        The derivatives in ``z``, shaped ``(outputs, examples, positions, fan_out)``.
+    w_scale, b_scale : float
+        The fixed factors. ``b_scale=None`` means that there is no array ``b``.
     """
 
-    inputs: Array  # (examples, positions, fan_in)
-    signal: Array  # (outputs, examples, positions, fan_out): d output / d z
+    inputs: Array
+    signal: Array
     w_scale: float
     b_scale: float | None
 
@@ -50,7 +60,8 @@ class AffineGradient:
         """Inner products of gradients: (n1, n2, outputs, outputs), or their trace (n1, n2)."""
         if self.inputs.shape[1] > 1:
             return self._shared_weight_gram(other, blocks)
-        kernel = self.inputs[:, 0] @ other.inputs[:, 0].T
+        inputs = self.inputs[:, 0]
+        kernel = inner_products(inputs, None if self is other else other.inputs[:, 0])
         kernel *= self.w_scale**2
         if self.b_scale is not None:
             kernel += self.b_scale**2
@@ -83,6 +94,16 @@ class AffineGradient:
         return (self.b_scale or 0.0) * self.signal.sum(axis=2)
 
 
+def jacobian_product(gradients: Sequence[AffineGradient], change: Sequence[Array]) -> Array:
+    """J·change, shaped (examples, outputs), from every layer's gradients for every output."""
+    arrays = iter(change)
+    parts = [
+        gradient.directional([next(arrays) for _ in range(1 + (gradient.b_scale is not None))])
+        for gradient in gradients
+    ]
+    return np.sum(parts, axis=0)
+
+
 def _inner(left: Array, right: Array, blocks: bool, same: bool) -> Array:
     """Contract two arrays shaped (outputs, examples, entries)."""
     outputs, examples, entries = left.shape
@@ -90,9 +111,8 @@ def _inner(left: Array, right: Array, blocks: bool, same: bool) -> Array:
     def as_rows(array: Array) -> Array:
         return array.transpose(1, 0, 2).reshape(-1, entries if blocks else outputs * entries)
 
-    rows = as_rows(left)
     # A product with its own transpose costs half as much and is exactly symmetric.
-    products = rows @ (rows if same else as_rows(right)).T
+    products = inner_products(as_rows(left), None if same else as_rows(right))
     if blocks:
         return products.reshape(examples, outputs, -1, outputs).transpose(0, 2, 1, 3)
     return products

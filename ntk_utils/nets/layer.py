@@ -15,11 +15,21 @@ Draw = Callable[[Shape], Array]
 
 @dataclass(frozen=True)
 class Stage:
-    """What is known of the signal between two layers before any data is seen."""
+    """What is known of the signal between two layers before any data is seen.
+
+    Parameters
+    ----------
+    images : bool
+        It has pixel axes.
+    wide : bool
+        Its units are infinitely many in the limit.
+    gaussian : bool
+        Each of them is a centred Gaussian process, as an activation needs.
+    """
 
     images: bool
-    wide: bool = False  # its units are infinitely many in the limit
-    gaussian: bool = False  # and each is a centred Gaussian process
+    wide: bool = False
+    gaussian: bool = False
 
 
 class Layer(ABC):
@@ -108,6 +118,11 @@ def check_stack(layers: Sequence[Layer], stage: Stage) -> Stage:
     return stage
 
 
+def readout_index(layers: Sequence[Layer]) -> int:
+    """The place of a network's last layer with weights."""
+    return next(index for index in reversed(range(len(layers))) if layers[index].array_count)
+
+
 def require_layers(layers: Sequence[object], owner: str) -> None:
     if not layers:
         raise ValueError(f"{owner} has no layers; pass at least a Dense.")
@@ -125,6 +140,11 @@ def initialize_stack(
     params: list[Array] = []
     for layer, width in zip(layers, widths, strict=True):
         arrays, shape = layer.initialize(shape, width, draw)
+        if len(arrays) != layer.array_count:
+            raise ValueError(
+                f"{layer!r} has array_count={layer.array_count}, but its initialize returns "
+                f"{len(arrays)} arrays; make them agree."
+            )
         params += arrays
     return params, shape
 

@@ -18,11 +18,11 @@ from ntk_utils._checks import (
     require_choice,
     require_same_features,
 )
-from ntk_utils._machine import thread_count
+from ntk_utils._machine import require_memory, thread_count
 from ntk_utils.kernels import engine
 from ntk_utils.kernels.recursion import Recursion
 from ntk_utils.nets._input_shapes import check_input_shape
-from ntk_utils.nets._weights import WeightSource
+from ntk_utils.nets._weights import WeightSource, require_gradients
 from ntk_utils.nets.activation import Activation, warn_of_shortfall
 from ntk_utils.nets.affine import Affine
 from ntk_utils.nets.dense import Dense
@@ -218,6 +218,7 @@ class Network:
             raise ValueError(
                 f"outputs={outputs} contradicts the last layer's width, {found}; give only one."
             )
+        require_gradients(self.layers, params, shape)
         return FiniteNetwork(self.layers, params, shape, found)
 
 
@@ -252,4 +253,7 @@ def mlp(
         activation = Activation(activation)
     dense = partial(Dense, w_std=w_std, b_std=b_std, parameterization=parameterization)
     hidden: list[Layer] = [dense(width), activation]
-    return Network(*hidden * as_count(depth, "depth", minimum=0), dense())
+    depth = as_count(depth, "depth", minimum=0)
+    # Each hidden layer is two references, in each of several lists.
+    require_memory(100 * depth, f"Listing the layers of depth={depth}", "Use fewer layers.")
+    return Network(*hidden * depth, dense())

@@ -10,6 +10,7 @@ from scipy import special
 
 from ntk_utils._checks import Array
 from ntk_utils.kernels import closed_forms
+from ntk_utils.kernels._rounding import Sensitivity, periodic, saturating
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,12 @@ class Nonlinearity:
     derivative: Callable[..., Array]
     closed_form: Callable[..., tuple[Array, Array]] | None
     defaults: dict[str, float] = field(default_factory=dict)
+    # From the options. None if, far from zero, the function looks the same at every scale.
+    sensitivity: Callable[..., Sensitivity] | None = None
+
+
+# erf's, which also stands in for tanh's and for that of a reader's function.
+SATURATING = partial(Sensitivity, saturating)
 
 
 def _step(z: Array) -> Array:
@@ -44,7 +51,10 @@ NAMED = {
     ),
     "abs": Nonlinearity(np.abs, np.sign, partial(closed_forms.leaky_relu, alpha=-1.0)),
     "erf": Nonlinearity(
-        special.erf, lambda z: 2 / math.sqrt(math.pi) * np.exp(-z * z), closed_forms.erf
+        special.erf,
+        lambda z: 2 / math.sqrt(math.pi) * np.exp(-z * z),
+        closed_forms.erf,
+        sensitivity=SATURATING,
     ),
     "gelu": Nonlinearity(lambda z: z * special.ndtr(z), _gelu_slope, closed_forms.gelu),
     "sin": Nonlinearity(
@@ -52,7 +62,8 @@ NAMED = {
         lambda z, a, b, c: a * b * np.cos(b * z + c),
         closed_forms.sin,
         {"a": 1.0, "b": 1.0, "c": 0.0},
+        lambda a, b, c: Sensitivity(periodic, frequency=b, slope_only=False),
     ),
-    "tanh": Nonlinearity(np.tanh, _tanh_slope, None),
+    "tanh": Nonlinearity(np.tanh, _tanh_slope, None, sensitivity=SATURATING),
     "identity": Nonlinearity(np.positive, np.ones_like, closed_forms.identity),
 }

@@ -1,7 +1,7 @@
-"""Training a finite network on the squared loss."""
+"""The loop that trains a finite network, and its record."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,25 +11,18 @@ from ntk_utils._checks import (
     Array,
     Seed,
     as_count,
-    as_generator,
     as_number,
-    as_targets,
     require_choice,
 )
 from ntk_utils._machine import require_memory
 from ntk_utils._parallel import progress_bar
-from ntk_utils.nets.finite import Evaluator, FiniteNetwork, jacobian_product
+from ntk_utils.nets._divergence import DivergenceError as DivergenceError
+from ntk_utils.nets._divergence import divergence, loss_ceiling
+from ntk_utils.nets._losses import squared_loss, targets_for
+from ntk_utils.nets._schedules import batches, per_step, rate_factors, snapshot_steps
+from ntk_utils.nets._stall import StallWatch
+from ntk_utils.nets.finite import FiniteNetwork
 from ntk_utils.nets.optimizers import OPTIMIZERS
-
-# Far above the peak of a "catapult", from which the loss comes back down.
-_DIVERGED_GROWTH = 1e8
-
-
-class DivergenceError(FloatingPointError):
-    """The loss blew up. The attributes ``step`` and ``stable_learning_rate`` say when and why."""
-
-    step: int
-    stable_learning_rate: float
 
 
 @dataclass(frozen=True)
@@ -56,11 +49,20 @@ class History:
 
     def outputs(self, x: ArrayLike) -> Array:
         """Return the outputs at each snapshot, ``(snapshots, n, outputs)``."""
-        return np.stack([model(x) for model in self.models])
+        return self._stack(lambda model: model(x), "outputs")
 
     def kernels(self, x: ArrayLike) -> Array:
         """Return the empirical NTK at each snapshot, ``(snapshots, n, n)``."""
-        return np.stack([model.ntk(x) for model in self.models])
+        return self._stack(lambda model: model.ntk(x), "kernels")
+
+    def _stack(self, measure: Callable[[FiniteNetwork], Array], what: str) -> Array:
+        first = measure(self.models[0])
+        require_memory(
+            2 * len(self.models) * first.nbytes,
+            f"Holding {len(self.models):,} {what} of shape {first.shape}",
+            "Pass fewer rows, or go through history.models one by one.",
+        )
+        return np.stack([first, *map(measure, self.models[1:])])
 
 
 def train(
@@ -126,6 +128,11 @@ def train(
     DivergenceError
         If the loss grows by a factor of :math:`10^8`.
 
+    Warns
+    -----
+    AccuracyWarning
+        If the steps are lost in rounding the parameters, as in float32 with a large ``alpha``.
+
     Examples
     --------
     >>> import ntk_utils as ntk
@@ -137,69 +144,59 @@ def train(
     if not isinstance(model, FiniteNetwork):
         raise TypeError(f"model={model!r} has no weights; pass the result of Network.init.")
     examples = model._examples(x, "x")
-    targets = _targets(model, y, len(examples))
+    targets = targets_for(model, y, len(examples))
     steps = as_count(steps, "steps", minimum=0)
-    rates = as_number(learning_rate, "learning_rate", positive=True) * _factors(schedule, steps)
-    decays = _per_step(weight_decay, "weight_decay", steps)
+    # Five numbers a step, and about eight copies of the parameters.
+    require_memory(40 * steps, f"The record of steps={steps}", "Take fewer, longer steps.")
+    weight_bytes = sum(array.nbytes for array in model.params)
+    require_memory(8 * weight_bytes, f"Training {model!r}", "Lower the width or the depth.")
+    kept = snapshot_steps(snapshots, steps, weight_bytes)
+    rates = as_number(learning_rate, "learning_rate", positive=True) * rate_factors(schedule, steps)
+    decays = per_step(weight_decay, "weight_decay", steps)
     require_choice(optimizer, "optimizer", OPTIMIZERS)
     momentum = as_number(momentum, "momentum", minimum=0)
     if momentum >= 1:
         raise ValueError(f"momentum={momentum} never forgets a gradient; pass a number below 1.")
     model = _with_alpha(model, alpha)
     output_scale = model._centring[0] if model._centring else 1.0
-    batches = _batches(model, examples, targets, batch_size, rng)
+    supply = batches(model, examples, targets, batch_size, rng)
 
     flat = np.concatenate([array.ravel() for array in model.params])
-    kept = _snapshot_steps(snapshots, steps, flat.nbytes)
     gradient = np.empty_like(flat)
     params, slots = _views(flat, model.params), _views(gradient, model.params)
-    update = OPTIMIZERS[optimizer](flat, momentum)
+    update = StallWatch(OPTIMIZERS[optimizer](flat, momentum), steps)
     losses, models = np.empty(steps + 1), []
     ceiling = math.inf
 
     with progress_bar(steps, "training steps", progress) as bar, np.errstate(all="ignore"):
-        for step, (evaluate, wanted) in zip(range(steps + 1), batches, strict=False):
+        for step, (evaluate, wanted) in zip(range(steps + 1), supply, strict=False):
             outputs, pullback = evaluate(params)
-            residual, weight = outputs - wanted, len(targets) / len(wanted)
-            losses[step] = weight * np.square(residual, dtype=np.float64).sum() / 2
+            loss, signal = squared_loss(outputs, wanted)
+            weight = len(targets) / len(wanted)
+            losses[step] = weight * loss
             if step == 0:
                 model._finite(losses[:1], "loss")
-                ceiling = _ceiling(losses[0], targets)
+                ceiling = loss_ceiling(losses[0], targets)
             if not losses[step] <= ceiling:
                 # The first batch may have missed an example that was far off from the start.
-                errors = model(examples) - targets
-                ceiling = _ceiling(np.square(errors, dtype=np.float64).sum() / 2, targets)
+                ceiling = loss_ceiling(squared_loss(model(examples), targets)[0], targets)
             if not losses[step] <= ceiling:
-                raise _divergence(model, examples, step, rates[:step].max(), optimizer, momentum)
+                raise divergence(model, examples, step, rates[:step].max(), optimizer, momentum)
             if step in kept:
                 models.append(model.with_params(params))
             if step == steps:
                 break
-            layers = pullback((weight / output_scale * residual)[None])
+            layers = pullback((weight / output_scale * signal)[None])
             parts = (part for layer in layers for part in layer.total())
             for slot, part in zip(slots, parts, strict=True):
                 slot[...] = part.reshape(slot.shape)
             update(flat, gradient, float(rates[step]), float(decays[step]))
             bar.update()
 
+    update.report(losses, targets, output_scale if model._centring else None)
     at = np.array(sorted(kept), dtype=int)
     history = History(losses, at, np.concatenate([[0.0], rates.cumsum()])[at], tuple(models))
     return models[-1] if steps in kept else model.with_params(params), history
-
-
-def _ceiling(initial_loss: float, targets: Array) -> float:
-    scale = initial_loss + np.square(targets, dtype=np.float64).sum() or 1.0
-    return min(_DIVERGED_GROWTH * scale, np.finfo(np.float64).max)
-
-
-def _targets(model: FiniteNetwork, y: ArrayLike, rows: int) -> Array:
-    targets = as_targets(y, rows, dtype=model.dtype).reshape(rows, -1)
-    if targets.shape[1] != model.outputs:
-        raise ValueError(
-            f"y has {targets.shape[1]} columns but the network has {model.outputs} outputs; "
-            f"make it with init(outputs={targets.shape[1]})."
-        )
-    return targets
 
 
 def _with_alpha(model: FiniteNetwork, alpha: float | None) -> FiniteNetwork:
@@ -216,97 +213,6 @@ def _with_alpha(model: FiniteNetwork, alpha: float | None) -> FiniteNetwork:
     return model
 
 
-def _per_step(setting: float | Callable[[int], float], name: str, steps: int) -> Array:
-    if not callable(setting):
-        return np.full(steps, as_number(setting, name, minimum=0))
-    return np.array(
-        [as_number(setting(step), f"{name}({step})", minimum=0) for step in range(steps)]
-    )
-
-
-def _factors(schedule: str | Callable[[int], float], steps: int) -> Array:
-    if callable(schedule):
-        return _per_step(schedule, "schedule", steps)
-    require_choice(schedule, "schedule", ("constant", "cosine"))
-    phase = np.linspace(0, math.pi if schedule == "cosine" else 0, steps, endpoint=False)
-    return (1 + np.cos(phase)) / 2
-
-
-def _snapshot_steps(snapshots: int | Iterable[int] | None, steps: int, size: int) -> set[int]:
-    if snapshots is None:
-        return {0, steps}
-    if isinstance(snapshots, Iterable):
-        kept = {as_count(step, "snapshots", minimum=0) for step in snapshots}
-        if not kept or max(kept) > steps:
-            raise ValueError(f"snapshots={sorted(kept)}; name steps from 0 to steps={steps}.")
-    else:
-        kept = {*range(0, steps, as_count(snapshots, "snapshots")), steps}
-    require_memory(len(kept) * size, f"Keeping {len(kept):,} snapshots", "Ask for fewer.")
-    return kept
-
-
-def _batches(
-    model: FiniteNetwork, x: Array, y: Array, batch_size: int | None, rng: Seed | None
-) -> Iterator[tuple[Evaluator, Array]]:
-    size = len(x) if batch_size is None else as_count(batch_size, "batch_size")
-    if size >= len(x):
-        with np.errstate(all="ignore"):
-            whole = (model._evaluator(x), y)
-        while True:
-            yield whole
-    if rng is None:
-        raise ValueError(f"batch_size={size} draws batches at random; pass rng, such as rng=0.")
-    generator = as_generator(rng)
-    while True:
-        # A short last batch would be scaled up to a noisy step, so each pass leaves it out.
-        order = generator.permutation(len(x))[: len(x) - len(x) % size]
-        for rows in order.reshape(-1, size):
-            yield model._evaluator(x[rows]), y[rows]
-
-
 def _views(flat: Array, like: Sequence[Array]) -> list[Array]:
     parts = np.split(flat, np.cumsum([array.size for array in like])[:-1])
     return [part.reshape(array.shape) for part, array in zip(parts, like, strict=True)]
-
-
-def _largest_eigenvalue(model: FiniteNetwork, x: Array) -> float:
-    """Of the empirical NTK over all examples and outputs, by products with J and Jᵀ."""
-    from scipy.sparse.linalg import LinearOperator, eigsh  # slow to import, and rarely needed
-
-    size = len(x) * model.outputs
-    if size <= 64:
-        blocks = model.ntk_blocks(x).transpose(0, 2, 1, 3)
-        return float(np.linalg.eigvalsh(blocks.reshape(size, size))[-1])
-    _, pullback = model._run(model._tangent_at or model._params, x)
-    gradients = model._per_output(pullback, len(x), slice(None))
-
-    def multiply(vector: Array) -> Array:
-        layers = pullback(vector.reshape(1, len(x), -1))
-        return jacobian_product(gradients, [part for layer in layers for part in layer.total()])
-
-    operator = LinearOperator((size, size), multiply, dtype=np.float64)
-    start = np.random.default_rng(0).standard_normal(size)
-    if not multiply(start).any():  # a kernel of zeros, on which ARPACK fails
-        return 0.0
-    return float(eigsh(operator, k=1, v0=start, tol=1e-6, return_eigenvectors=False)[0])
-
-
-def _divergence(
-    model: FiniteNetwork, x: Array, step: int, learning_rate: float, optimizer: str, momentum: float
-) -> DivergenceError:
-    heavy = optimizer == "momentum"
-    largest = _largest_eigenvalue(model, x)
-    limit = 2 * (1 + momentum * heavy) / largest if largest > 0 else math.inf
-    rule = "2(1 + momentum)/λmax" if heavy else "2/λmax"
-    remedy = "Lower it below that."
-    if optimizer == "adam" or learning_rate < limit:
-        remedy = (
-            "That holds for full-batch descent with a fixed kernel and no weight decay; "
-            "this run needs a lower learning rate still."
-        )
-    error = DivergenceError(
-        f"Training diverged at step {step} with learning_rate={learning_rate:.4g}. By the initial "
-        f"tangent kernel, the largest stable learning rate is {rule} = {limit:.4g}. {remedy}"
-    )
-    error.step, error.stable_learning_rate = step, limit
-    return error

@@ -1,0 +1,67 @@
+"""When a run of training has blown up, and what learning rate would have been stable."""
+
+import math
+
+import numpy as np
+
+from ntk_utils._checks import Array
+from ntk_utils.nets.finite import FiniteNetwork
+from ntk_utils.nets.gradients import jacobian_product
+
+# Far above the peak of a "catapult", from which the loss comes back down.
+_DIVERGED_GROWTH = 1e8
+
+
+class DivergenceError(FloatingPointError):
+    """The loss blew up. The attributes ``step`` and ``stable_learning_rate`` say when and why."""
+
+    step: int
+    stable_learning_rate: float
+
+
+def loss_ceiling(initial_loss: float, targets: Array) -> float:
+    scale = initial_loss + np.square(targets, dtype=np.float64).sum() or 1.0
+    return min(_DIVERGED_GROWTH * scale, np.finfo(np.float64).max)
+
+
+def _largest_eigenvalue(model: FiniteNetwork, x: Array) -> float:
+    """Of the empirical NTK over all examples and outputs, by products with J and Jᵀ."""
+    from scipy.sparse.linalg import LinearOperator, eigsh  # slow to import, and rarely needed
+
+    size = len(x) * model.outputs
+    if size <= 64:
+        blocks = model.ntk_blocks(x).transpose(0, 2, 1, 3)
+        return float(np.linalg.eigvalsh(blocks.reshape(size, size))[-1])
+    pullback = model._pullback(x)
+    gradients = pullback.per_output()
+
+    def multiply(vector: Array) -> Array:
+        layers = pullback(vector.reshape(1, len(x), -1))
+        return jacobian_product(gradients, [part for layer in layers for part in layer.total()])
+
+    operator = LinearOperator((size, size), multiply, dtype=np.float64)
+    start = np.random.default_rng(0).standard_normal(size)
+    if not multiply(start).any():  # a kernel of zeros, on which ARPACK fails
+        return 0.0
+    return float(eigsh(operator, k=1, v0=start, tol=1e-6, return_eigenvectors=False)[0])
+
+
+def divergence(
+    model: FiniteNetwork, x: Array, step: int, learning_rate: float, optimizer: str, momentum: float
+) -> DivergenceError:
+    heavy = optimizer == "momentum"
+    largest = _largest_eigenvalue(model, x)
+    limit = 2 * (1 + momentum * heavy) / largest if largest > 0 else math.inf
+    rule = "2(1 + momentum)/λmax" if heavy else "2/λmax"
+    remedy = "Lower it below that."
+    if optimizer == "adam" or learning_rate < limit:
+        remedy = (
+            "That holds for full-batch descent with a fixed kernel and no weight decay; "
+            "this run needs a lower learning rate still."
+        )
+    error = DivergenceError(
+        f"Training diverged at step {step} with learning_rate={learning_rate:.4g}. By the initial "
+        f"tangent kernel, the largest stable learning rate is {rule} = {limit:.4g}. {remedy}"
+    )
+    error.step, error.stable_learning_rate = step, limit
+    return error
