@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ntk_utils._checks import Array, Seed, as_count, as_generator, as_inputs, as_real
+from ntk_utils._machine import require_memory
 
 # Each fold uses up one of a float64's 53 binary digits.
 _DEEPEST_SAWTOOTH = 40
@@ -70,6 +71,7 @@ def sample_hypercube(n: int, d: int, *, rng: Seed) -> Array:
     indexed = min(d, _INDEXED_DIMENSIONS)
     if n > 2**indexed:
         raise ValueError(f"n={n} is more than the {2**indexed} corners for d={d}; ask for fewer.")
+    require_memory(4 * 8 * n * d, f"Drawing n={n} corners with d={d}", "Ask for fewer.")
     codes = generator.choice(2**indexed, size=n, replace=False)
     bits = (codes[:, None] >> np.arange(indexed)) & 1
     return 1.0 - 2.0 * np.hstack([bits, generator.integers(2, size=(n, d - indexed))])

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ntk_utils._checks import Array, require_choice
+from ntk_utils._machine import require_memory
 from ntk_utils.theory import _scale_equations as equations
 from ntk_utils.theory.posterior import (
     NetworkPosterior,
@@ -78,6 +79,13 @@ class KernelSolution:
         :math:`k(x, x') + m^{\gamma-2} Q\, u(x)\, u(x')` with :math:`u(x) = k(x, X)\,c`.
         """
         posterior = self._posterior
+        first = len(checked_inputs(posterior, x1, "x1"))
+        second = first if x2 is None else len(checked_inputs(posterior, x2, "x2"))
+        require_memory(
+            3 * 8 * first * second,
+            f"An adapted kernel of {first:,} by {second:,} rows",
+            "Compute it in blocks of rows.",
+        )
         prior = posterior.nngp(x1, x2)
         if self.method in ("nngp", "rescaling"):
             return self.scale * prior
@@ -96,7 +104,9 @@ class KernelSolution:
                 f"With activation={posterior.activation!r} this theory describes the kernel, not "
                 "the weights; use variational_gaussian or hmc_sample."
             )
-        identity = np.eye(posterior.x.shape[1])
+        d = posterior.x.shape[1]
+        require_memory(3 * 8 * d**2, f"The weight covariance of {d} features", "Use fewer.")
+        identity = np.eye(d)
         if self.method in ("nngp", "rescaling"):
             return identity
         inputs = posterior.w_std * scaled_inputs(posterior, posterior.x).T @ self._range
@@ -109,6 +119,8 @@ class KernelSolution:
         their kernel fixed and the others let it respond to :math:`y`.
         """
         modes, alpha = self._modes, self._posterior.alpha
+        n, copies = len(modes.values), 14 if self.method == "one-loop" else 5
+        require_memory(copies * 8 * n**2, f"The covariance of {n} outputs", "Use fewer examples.")
         if self.method == "exact":
             inverses = 1 / modes.diagonal(self._scales)
             spread = (modes.targets * inverses - self._root.dual) / alpha

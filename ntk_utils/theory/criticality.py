@@ -1,5 +1,6 @@
 """The maps that one layer applies to a variance and a correlation, and where they are critical."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +9,17 @@ from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 
 from ntk_utils._checks import Array, as_number, as_real
+from ntk_utils.kernels import hermite
 from ntk_utils.nets import Activation
-from ntk_utils.theory._activation import as_activation, bias_variance
+from ntk_utils.theory._activation import as_activation, bias_variance, squared_scale
 
 # Stands in for variance 0, where an activation with a kink has no slope.
 _VANISHING = 1e-30
-_SMALLEST, _LARGEST = 1e-9, 1e12
+_SMALLEST, _LARGEST = 1e-9, 1e300
+# A search gives up at this multiple of the variances that its arguments set.
+_REACH = 1e12
 _ROUNDING = 1e-12
+_NOISE = 4e-15
 
 
 class FixedPoint(NamedTuple):
@@ -29,7 +34,8 @@ class FixedPoint(NamedTuple):
         the map is the identity, for then the limit can depend on the inputs.
     chi : float
         :math:`\chi = \sigma_w^2\,\mathbb E[\phi'(u)^2]` at :math:`q^*`: below 1 in the ordered
-        phase and above 1 in the chaotic phase.
+        phase and above 1 in the chaotic phase. An activation with a jump, such as the sign, is
+        chaotic whatever this is, for its derivative does not show the jump.
     """
 
     variance: float
@@ -70,7 +76,7 @@ def variance_map(
     """
     q = _as_nonnegative(variance, "variance")
     values = as_activation(activation).expectations(q, q, q)[0]
-    return as_number(w_std, "w_std", minimum=0) ** 2 * values + bias_variance(b_std)
+    return squared_scale(w_std, "w_std") * values + bias_variance(b_std)
 
 
 def correlation_map(
@@ -127,12 +133,15 @@ def fixed_point(
     def drift(rho: float) -> float:
         return float(correlation_map(phi, rho, q, w_std=w_std, b_std=b_std)) - rho
 
-    # The map is convex on [0, 1] and has slope chi at 1, so it crosses at most once below 1.
+    # The map is convex on [0, 1], so it crosses once below 1 if its slope at 1 is above 1, and
+    # otherwise never. That slope is chi, unless the derivative does not describe the function.
+    chaotic, misstated = chi > 1 + _ROUNDING, _misstates_slope(phi, q)
     if drift(0.0) < _ROUNDING:
-        return FixedPoint(q, 0.0 if chi > 1 + _ROUNDING else None, chi)
-    if chi > 1 + _ROUNDING:
+        bent = drift(0.5) < -_SMALLEST if misstated and not chaotic else chaotic
+        return FixedPoint(q, 0.0 if bent else None, chi)
+    if chaotic or misstated:
         for rho in 1 - 0.5 ** np.arange(1, 26):
-            if drift(rho) < 0:
+            if drift(rho) < (0.0 if chaotic else -_ROUNDING):
                 return FixedPoint(q, brentq(drift, 0.0, rho), chi)
     return FixedPoint(q, 1.0, chi)
 
@@ -156,7 +165,17 @@ def critical_line(activation: str | Activation, b_std: ArrayLike | None = None) 
     """
     phi = as_activation(activation)
     scales = _as_nonnegative(0.0 if b_std is None else b_std, "b_std")
-    gains = [1 / _diagonal(phi, _critical_variance(phi, scale))[1] for scale in scales.flat]
+    gains = []
+    for scale in scales.ravel().tolist():
+        q = _critical_variance(phi, bias_variance(scale))
+        if q is None:
+            unbiased = scale > 0 and _critical_variance(phi, 0.0) is not None
+            remedy = "b_std=0 has one" if unbiased else "try a smooth, bounded one such as 'tanh'"
+            raise ValueError(
+                f"activation={phi!r} has no critical point with b_std={scale:g}, for no w_std "
+                f"gives a fixed variance at which χ is 1; {remedy}."
+            )
+        gains.append(1 / _diagonal(phi, q)[1])
     return np.sqrt(gains).reshape(scales.shape)
 
 
@@ -199,42 +218,68 @@ def _diagonal(phi: Activation, q: float) -> tuple[float, float]:
     return float(values), float(slopes)
 
 
+def _misstates_slope(phi: Activation, q: float) -> bool:
+    """Whether the derivative misses a jump or is a surrogate, by their Hermite coefficients."""
+    scale, terms = np.sqrt([q]), 32
+    values, energy = hermite.expand(phi.function, scale, terms)
+    slopes, slope_energy = hermite.expand(phi.derivative, scale, terms)
+    implied = np.sqrt(np.arange(1, terms)) * values[1:, 0]
+    gap = np.linalg.norm(implied - scale * slopes[:-1, 0])
+    # Loose enough for the quadrature's error at a kink away from zero, and for rounding.
+    return bool(gap > 0.05 * np.sqrt(q * slope_energy[0]) + _SMALLEST * np.sqrt(energy[0]))
+
+
 def _fixed_variance(phi: Activation, w_std: float, b_std: float | None, q: float) -> float:
     """Walk the way the map moves q until it moves it back: iterating is too slow if critical."""
 
-    def growth(q: float) -> float:
-        return float(variance_map(phi, q, w_std=w_std, b_std=b_std)) - q
+    def image(q: float) -> float:
+        with np.errstate(over="ignore"):
+            return float(variance_map(phi, q, w_std=w_std, b_std=b_std))
 
-    if abs(growth(q)) <= _ROUNDING * q:
+    def growth(q: float) -> float:
+        return image(q) / q - 1
+
+    if abs(growth(q)) <= _ROUNDING:
         return q
-    direction, can_die = np.sign(growth(q)), growth(0.0) == 0
-    while q < _LARGEST:
-        following = q * 2**direction
-        if direction < 0 and can_die and following < _SMALLEST:
+    direction = 1 if growth(q) > 0 else -1
+    can_die = image(0.0) == 0 and growth(_VANISHING) <= _ROUNDING
+    limit, behind = min(_REACH * max(1.0, q, image(q)), _LARGEST), q
+    while q < limit or direction < 0:
+        q *= 2.0**direction
+        if q == 0 or (direction < 0 and can_die and q < _SMALLEST):
             return 0.0
-        if growth(following) * direction < 0:
-            return brentq(growth, q, following, xtol=_ROUNDING * q)
-        q = following
+        onwards = growth(q) * direction
+        # A variance that grows by a constant each layer ends up growing by less than rounding.
+        if onwards < -_NOISE:
+            return _root(growth, behind, q)
+        if onwards > 0:
+            behind = q
+    if limit == _LARGEST:
+        raise ValueError(
+            f"The variance passes {_LARGEST:g} at w_std={w_std} and b_std={b_std}; lower them."
+        )
     raise ValueError(f"The variance grows without bound at w_std={w_std}; pass a smaller w_std.")
 
 
-def _critical_variance(phi: Activation, b_std: float) -> float:
+def _critical_variance(phi: Activation, bias: float) -> float | None:
     def excess(q: float) -> float:
         values, slopes = _diagonal(phi, q)
-        return (q - b_std**2) * slopes - values
+        return (q - bias) * slopes - values
 
-    q = max(b_std**2, _SMALLEST)
-    if b_std**2 < _SMALLEST and excess(q) >= -_ROUNDING * _diagonal(phi, q)[0]:
-        return _VANISHING
-    while q < _LARGEST:
+    q = max(bias, _SMALLEST)
+    if bias < _SMALLEST and excess(q) >= -_ROUNDING * _diagonal(phi, q)[0]:
+        return _VANISHING if _diagonal(phi, _VANISHING)[1] > 0 else None
+    while q < min(_REACH * max(1.0, bias), _LARGEST):
         values, slopes = _diagonal(phi, 2 * q)
-        if (2 * q - b_std**2) * slopes > values * (1 + _ROUNDING):
-            return brentq(excess, q, 2 * q, xtol=_ROUNDING * q)
+        if (2 * q - bias) * slopes > values * (1 + _ROUNDING):
+            return _root(excess, q, 2 * q)
         q *= 2
-    raise ValueError(
-        f"activation={phi!r} has no critical point with b_std={b_std:g}; try b_std=0, or a "
-        "bounded activation."
-    )
+    return None
+
+
+def _root(function: Callable[[float], float], near: float, far: float) -> float:
+    """In units of ``near``: Brent's method fails where products of its arguments underflow."""
+    return near * brentq(lambda ratio: function(ratio * near), 1.0, far / near, xtol=_ROUNDING)
 
 
 def _as_nonnegative(values: ArrayLike, name: str) -> Array:

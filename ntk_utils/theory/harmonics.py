@@ -73,7 +73,7 @@ def circle_spectrum(kernel: Kernel, max_frequency: int, *, radius: float = 1.0) 
     (array([0.6079, 0.5   , 0.1576, 0.    ]), array([1., 2., 2., 2.]))
     """
     levels = as_count(max_frequency, "max_frequency", minimum=0) + 1
-    require_memory(500.0 * levels, f"max_frequency={max_frequency}", "Ask for fewer frequencies.")
+    require_memory(500 * levels, f"max_frequency={max_frequency}", "Ask for fewer frequencies.")
     profile = _angular_profile(kernel, 2, as_number(radius, "radius", positive=True))
     panels = fft.next_fast_len(max(64, levels // 2 + 1))
     inner, inner_weights = _inner_panels(panels)
@@ -126,7 +126,8 @@ def sphere_spectrum(kernel: Kernel, d: int, max_degree: int, *, radius: float = 
     d, last = as_count(d, "d", minimum=2), as_count(max_degree, "max_degree", minimum=0)
     if d == 2:
         return circle_spectrum(kernel, last, radius=radius)
-    require_memory(500.0 * last, f"max_degree={last}", "Ask for fewer degrees.")
+    require_memory(500 * last, f"max_degree={last}", "Ask for fewer degrees.")
+    require_memory(3 * 8 * _PROBES * d, f"Probing the kernel with d={d}", "Use fewer features.")
     multiplicities = _as_floats(
         (math.comb(k + d - 2, k) * (2 * k + d - 2) // (k + d - 2) for k in range(last + 1)),
         f"max_degree={last} with d={d}",

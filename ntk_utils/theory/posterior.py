@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import linalg
 
 from ntk_utils._checks import (
     Array,
@@ -17,6 +16,7 @@ from ntk_utils._checks import (
     require_choice,
     require_same_features,
 )
+from ntk_utils._linalg import eigh
 from ntk_utils._machine import require_memory
 from ntk_utils.nets import mlp
 
@@ -141,7 +141,7 @@ def eigenbasis(posterior: NetworkPosterior) -> Eigenbasis:
     if "eigenbasis" not in posterior._shared:
         n = len(posterior.y)
         require_memory(4 * 8 * n**2, f"Diagonalising the kernel of {n} examples", "Use fewer.")
-        values, vectors = linalg.eigh(posterior.nngp(posterior.x), driver="evd")
+        values, vectors = eigh(posterior.nngp(posterior.x))
         # What lies below this is rounding error, of either sign.
         values[values < len(values) * np.finfo(float).eps * values[-1]] = 0.0
         posterior._shared["eigenbasis"] = Eigenbasis(values, vectors, posterior.y @ vectors)

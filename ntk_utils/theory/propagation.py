@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ntk_utils._checks import Array, as_count, as_inputs, as_number
+from ntk_utils._checks import Array, as_count, as_inputs
+from ntk_utils._linalg import inner_products
 from ntk_utils._machine import require_memory
 from ntk_utils.nets import Activation
-from ntk_utils.theory._activation import as_activation, bias_variance
+from ntk_utils.theory._activation import as_activation, bias_variance, squared_scale
 from ntk_utils.theory._leaps import iterate
 
 _FAINTEST = 1e-290
@@ -93,7 +94,7 @@ def propagate(
     x, wanted, phi = as_inputs(x), _as_depths(depths), as_activation(activation)
     if x.ndim != 2:
         raise ValueError(f"x has shape {x.shape}; flatten each example with x.reshape(len(x), -1).")
-    gain, bias = as_number(w_std, "w_std", minimum=0) ** 2, bias_variance(b_std)
+    gain, bias = squared_scale(w_std, "w_std"), bias_variance(b_std)
     n = len(x)
     require_memory(
         8.0 * n * n * (4 * len(wanted) + 12),
@@ -115,7 +116,7 @@ def propagate(
     depth = 0
     try:
         with np.errstate(over="raise"):
-            nngp = gain * (x @ x.T) / x.shape[1] + bias
+            nngp = gain * inner_products(x) / x.shape[1] + bias
             ntk, jacobian = nngp, np.ones_like(nngp)
             layers = iterate(layer, nngp, int(wanted[-1]))
             for place, stop in enumerate(wanted.tolist()):
@@ -135,6 +136,9 @@ def propagate(
 
 
 def _as_depths(depths: ArrayLike) -> Array:
+    if isinstance(depths, range):  # the one sequence that can be longer than the memory
+        count = (depths.stop - depths.start) // depths.step
+        require_memory(128 * count, f"A trace at depths={depths}", "Record fewer depths.")
     wanted = np.array([as_count(depth, "depths", minimum=0) for depth in np.ravel(depths).tolist()])
     if not wanted.size or np.any(np.diff(wanted) <= 0):
         raise ValueError(

@@ -10,10 +10,12 @@ from numpy.typing import ArrayLike
 from scipy import linalg
 
 from ntk_utils._checks import Array, Seed, as_count, as_generator
+from ntk_utils._machine import require_memory
 from ntk_utils._parallel import one_blas_thread, progress_bar
 from ntk_utils.theory.chains import FEWEST_DRAWS, Chain, hidden_features, summarise
 from ntk_utils.theory.posterior import (
     NetworkPosterior,
+    checked_inputs,
     eigenbasis,
     require_posterior,
     scaled_inputs,
@@ -23,6 +25,8 @@ Draws = Iterator[tuple[Array, Array, bool]]
 
 _TARGET_ACCEPTANCE = 0.75
 _STEP_JITTER = 0.2
+# Python's objects for one draw, and the transforms behind the effective sample size.
+_BYTES_PER_DRAW = 300
 
 
 def gibbs_sample(
@@ -144,6 +148,18 @@ def _run(
 ) -> Chain:
     draws = as_count(draws, "draws", minimum=FEWEST_DRAWS)
     warmup = as_count(warmup, "warmup", minimum=0)
+    (n, d), width = posterior.x.shape, posterior.width
+    rows = n if x_test is None else n + len(checked_inputs(posterior, x_test, "x_test"))
+    require_memory(
+        8 * width * (4 * width + 6 * d + 4 * rows),
+        f"Sampling a network of width={width}",
+        "Lower the width, or use kernel_theory.",
+    )
+    require_memory(
+        draws * (3 * 8 * rows + _BYTES_PER_DRAW),
+        f"Keeping the outputs of draws={draws} on {rows:,} rows",
+        "Take fewer draws.",
+    )
 
     def kept() -> Draws:
         with progress_bar(warmup + draws, "sampling", progress) as bar:
@@ -153,7 +169,8 @@ def _run(
                     yield network
 
     try:
-        # NumPy's and SciPy's thread pools fight over matrices this small.
+        # NumPy's and SciPy's thread pools fight over matrices this small, and on large ones
+        # OpenBLAS's threaded SYRK fails.
         with one_blas_thread:
             return summarise(posterior, kept(), x_test)
     except np.linalg.LinAlgError as error:

@@ -51,7 +51,7 @@ def counted_spectrum(
     """Count the eigenvalues of one large Q between thresholds; the error is about 1 / m."""
     width = round(_SIZE * max(1.0, gamma2 ** (2 / 3)))
     d = max(1, round(width / gamma2))
-    require_memory(24.0 * d * width, f"gamma2={gamma2:g}", "Bring gamma2 closer to 1.")
+    require_memory((24 * d + 64) * width, f"gamma2={gamma2:g}", "Bring gamma2 closer to 1.")
     # One neuron for each slice of the sorted weights, so that the mean of a^2 is kept.
     running = np.append(0.0, np.cumsum(np.sort(squares)))
     cuts = np.interp(np.linspace(0, len(squares), width + 1), np.arange(len(running)), running)

@@ -1,11 +1,16 @@
 """The variational Gaussian approximation: one learned covariance for all hidden weights."""
 
+import contextlib
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg, optimize
 
+from ntk_utils import _linalg
 from ntk_utils._checks import Array, as_count
+from ntk_utils._linalg import cholesky_in_place, inner_products
 from ntk_utils._machine import require_memory
+from ntk_utils._parallel import one_blas_thread
 from ntk_utils.theory.posterior import (
     NetworkPosterior,
     checked_inputs,
@@ -33,7 +38,7 @@ class VariationalSolution:
         self._posterior, self._root, self.residual = posterior, root, residual
         gram = self.adapted_kernel(posterior.x)
         ridged = gram + posterior.ridge * np.eye(len(gram))
-        self.dual = linalg.cho_solve(linalg.cho_factor(ridged), posterior.y)
+        self.dual = linalg.cho_solve((_cholesky(ridged), True), posterior.y)
         self.train = gram @ self.dual
 
     def predict(self, x: ArrayLike) -> Array:
@@ -49,7 +54,7 @@ class VariationalSolution:
 
     def weight_covariance(self) -> Array:
         """The learned :math:`S`, of shape ``(d, d)``. It is the identity under the prior."""
-        return self._root @ self._root.T
+        return inner_products(self._root)
 
 
 def variational_gaussian(
@@ -145,18 +150,20 @@ def free_energy(flat: Array, inputs: Array, posterior: NetworkPosterior) -> tupl
     moved = inputs @ root
     norms = np.sqrt(0.5 + np.einsum("ij,ij->i", moved, moved))[:, None]
     directions = moved / norms
-    cosines = directions @ directions.T
+    cosines = inner_products(directions)
     height = 2 / np.pi * posterior.w_std**2
     ridged = height * np.arcsin(np.clip(cosines, -1, 1))
     ridged[np.diag_indices_from(ridged)] += posterior.ridge
 
-    factor = linalg.cholesky(ridged, lower=True, check_finite=False)
+    factor = _cholesky(ridged)
     labels = posterior.y / posterior.alpha
     dual = linalg.cho_solve((factor, True), labels, check_finite=False)
     misfit = labels @ dual / 2 + np.log(factor.diagonal()).sum()
     divergence = (flat @ flat - len(root)) / 2 - log_determinant
 
-    inverse = linalg.lapack.dpotri(factor, lower=True)[0]
+    # LAPACK's inverse calls the threaded SYRK that fails on large matrices.
+    with one_blas_thread if len(factor) > _linalg.WHOLE_ROWS else contextlib.nullcontext():
+        inverse = linalg.lapack.dpotri(factor, lower=True)[0]
     inverse += np.tril(inverse, -1).T
     flatness = np.sqrt(np.maximum(1 - cosines**2, np.finfo(float).eps))
     by_direction = height * ((inverse - np.outer(dual, dual)) / flatness) @ directions
@@ -164,3 +171,11 @@ def free_energy(flat: Array, inputs: Array, posterior: NetworkPosterior) -> tupl
     by_root = inputs.T @ ((by_direction - radial * directions) / norms)
     gradient = root - np.linalg.inv(root).T + by_root / posterior.width
     return float(divergence + misfit / posterior.width), gradient.ravel()
+
+
+def _cholesky(symmetric: Array) -> Array:
+    """The lower factor, with zeros above it."""
+    factor = np.triu(symmetric).T
+    if not cholesky_in_place(factor):
+        raise np.linalg.LinAlgError("The kernel is not positive definite; raise the ridge.")
+    return factor
