@@ -1,5 +1,6 @@
 import math
 
+import mpmath
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -21,6 +22,8 @@ CURVED = ntk.Activation(
 SIGMOID = ntk.Activation(
     lambda z: (1 + np.tanh(z / 2)) / 2, lambda z: (1 - np.tanh(z / 2) ** 2) / 4
 )
+SIGN = ntk.Activation(np.sign, lambda z: 0 * z)
+SOFTPLUS = ntk.Activation(lambda z: np.logaddexp(0, z), lambda z: (1 + np.tanh(z / 2)) / 2)
 CONSTANTS = [
     ("sin", 1, 1),
     ("tanh", 1, 2),
@@ -57,6 +60,55 @@ def test_fixed_points_that_keep_a_memory_have_no_correlation():
     assert fixed_point("relu", w_std=1.0) == (0, None, pytest.approx(0.5))
     assert fixed_point("identity", w_std=1.0, start=3) == (3, None, 1)
     assert fixed_point("relu", w_std=2**0.5, start=3) == (3, 1, pytest.approx(1))
+
+
+@pytest.mark.parametrize("b_std", [0.0, 0.3, 1.0])
+def test_a_jump_is_chaotic_though_its_derivative_is_zero(b_std):
+    rho = 0.5
+    for _ in range(500):
+        rho = (2 / math.pi * math.asin(rho) + b_std**2) / (1 + b_std**2)
+    point = fixed_point(SIGN, w_std=1, b_std=b_std)
+    assert point.variance == pytest.approx(1 + b_std**2)
+    assert point.correlation == pytest.approx(rho, abs=1e-9)
+
+
+def test_a_surrogate_derivative_does_not_move_the_fixed_point():
+    erf = ntk.Activation("erf")
+    with pytest.warns(UserWarning, match="surrogate"):
+        damped = ntk.Activation(erf.function, lambda z: 0.1 * erf.derivative(z))
+    for w_std in (0.8, 2.0):
+        found, expected = (fixed_point(phi, w_std=w_std, b_std=0.3) for phi in (damped, erf))
+        assert found[:2] == pytest.approx(expected[:2], rel=1e-8)
+
+
+def test_a_jump_whose_limit_the_series_cannot_resolve_warns():
+    with pytest.warns(ntk.AccuracyWarning):
+        assert 0.999 < fixed_point(SIGN, w_std=0.1, b_std=1).correlation < 1
+
+
+@pytest.mark.parametrize(
+    ("activation", "options", "variance"),
+    [
+        ("relu", {"w_std": 1, "b_std": 1e7}, 2e14),
+        ("relu", {"w_std": 1, "b_std": 1e140}, 2e280),
+        ("relu", {"w_std": 1, "b_std": 1, "start": 1e20}, 2),
+        ("sin", {"w_std": 1e7}, 5e13),
+        ("erf", {"w_std": 0.5, "b_std": 1e-100}, 1e-200 / (1 - 1 / math.pi)),
+        ("tanh", {"w_std": 0.5, "b_std": 1e-100}, 1e-200 / 0.75),
+        (SIGN, {"w_std": 1e-6}, 1e-12),
+    ],
+)
+def test_fixed_variances_of_any_size(activation, options, variance):
+    assert_allclose(fixed_point(activation, **options).variance, variance, rtol=1e-11)
+
+
+def test_critical_line_at_a_huge_bias():
+    with mpmath.workdps(40):
+        q = bias = mpmath.mpf(1e14)
+        for _ in range(9):
+            gain = mpmath.pi / 4 * mpmath.sqrt(1 + 4 * q)
+            q = bias + gain * 2 / mpmath.pi * mpmath.asin(2 * q / (1 + 2 * q))
+    assert critical_line("erf", 1e7) == pytest.approx(float(gain) ** 0.5, rel=1e-10)
 
 
 def test_critical_line_matches_the_closed_form_for_sine():
@@ -156,7 +208,13 @@ def test_training_the_scaled_weights_divides_the_kernel_by_their_variance():
         (lambda: correlation_map("sin", 2, 1, w_std=1), "correlation has 2"),
         (lambda: correlation_map("sin", 0, 1, w_std=0), "w_std=0"),
         (lambda: fixed_point("relu", w_std=2), "without bound"),
-        (lambda: critical_line("relu", 0.1), "no critical point with b_std=0.1"),
+        (lambda: fixed_point("identity", w_std=1, b_std=1e-3), "without bound"),
+        (lambda: fixed_point("relu", w_std=1, b_std=1e154), r"passes 1e\+300"),
+        (lambda: fixed_point("relu", w_std=1, b_std=1e200), "b_std=1e.200 has a square"),
+        (lambda: propagate(PAIR, 1, "sin", w_std=1e200), "w_std=1e.200 has a square"),
+        (lambda: critical_line("relu", 0.1), "no critical point with b_std=0.1.*b_std=0 has one"),
+        (lambda: critical_line(SOFTPLUS, 0), "with b_std=0,[^;]*; try a smooth, bounded one"),
+        (lambda: critical_line(SOFTPLUS, 0.3), "with b_std=0.3,[^;]*; try a smooth, bounded one"),
         (lambda: critical_constants("relu"), "not smooth"),
         (lambda: critical_constants(SIGMOID), "value 0.5"),
     ],

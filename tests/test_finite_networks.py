@@ -131,6 +131,32 @@ def test_a_large_network_needs_no_jacobian():
     assert peak < 40e6  # the Jacobian takes 1.6 GB
 
 
+@pytest.mark.parametrize("name", EVERY)
+@pytest.mark.parametrize("chunked", [False, True])
+def test_more_outputs_than_units(name, chunked, monkeypatch):
+    if chunked:
+        monkeypatch.setattr(_empirical, "_SIGNAL_ENTRIES", 1)
+    net, shape = EVERY[name]
+    model = net.init(shape, width=4, outputs=50, rng=0)
+    x = np.random.default_rng(0).standard_normal((3, *shape))
+    jacobian = model.jacobian(x)
+    expected = np.einsum("iap,jap->ij", jacobian, jacobian) / 50
+    assert_close(model.ntk(x), expected, 1e-13)
+    assert_close(model.ntk_by_layer(x, x[:2]).sum(axis=0), expected[:, :2], 1e-13)
+
+
+def test_a_hundred_thousand_outputs_need_a_few_megabytes():
+    model = ntk.mlp(1, "identity", w_std=1.0).init(3, width=4, outputs=10**5, rng=0)
+    tracemalloc.start()
+    shares = model.ntk_by_layer(np.ones((2, 3)))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    first, readout = model.params
+    expected = [np.mean(readout**2), np.mean(first.sum(axis=0) ** 2) / 3]
+    assert_close(shares[:, 0, 1], expected, 1e-12)
+    assert peak < 20e6
+
+
 def test_orthogonal_weights():
     model = ntk.mlp(2).init(3, width=8, outputs=2, weights="orthogonal", rng=0)
     for weights in model.params:

@@ -1,6 +1,7 @@
 """Training against closed forms and against update rules written out with the Jacobian."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -75,6 +76,47 @@ def test_large_alpha_is_lazy_and_starts_from_zero():
         assert not history.outputs(X)[0].any()
         gaps.append(np.abs(trained(X) - lazy).max())
     assert gaps[0] / gaps[1] == pytest.approx(100, rel=0.05)
+
+
+def final_loss(dtype, alpha, optimizer="gd"):
+    model = ntk.mlp(1).init(3, width=64, outputs=2, rng=0, dtype=dtype)
+    options = {"steps": 100, "learning_rate": 0.01, "alpha": alpha, "optimizer": optimizer}
+    return ntk.train(model, X, Y, **options)[1].loss[-1]
+
+
+@pytest.mark.parametrize("optimizer", ["gd", "momentum"])
+@pytest.mark.parametrize(
+    ("dtype", "alpha", "remedy"),
+    [("float32", 1e6, "float64"), ("float32", 1e12, "float64"), ("float64", 1e15, "Lower alpha")],
+)
+def test_a_run_stalled_by_rounding_warns(dtype, alpha, remedy, optimizer):
+    with pytest.warns(ntk.AccuracyWarning, match=f"stalled.*{remedy}") as caught:
+        stalled = final_loss(dtype, alpha, optimizer)
+    assert [warning.filename for warning in caught] == [__file__]
+    assert stalled > 1.1 * final_loss("float64", 1e6, optimizer)
+
+
+@pytest.mark.parametrize(("optimizer", "rate"), [("gd", 2e-6), ("adam", 2.9e-5)])
+def test_many_steps_too_short_for_float32_warn(optimizer, rate):
+    model = ntk.mlp(0).init(1, rng=0, dtype="float32").with_params([[[1000.0]]])
+    with pytest.warns(ntk.AccuracyWarning, match="Raise the learning rate"):
+        trained, _ = ntk.train(
+            model, [[1.0]], [1404.0], steps=20_000, learning_rate=rate, optimizer=optimizer
+        )
+    assert trained.params[0] == 1000
+
+
+def test_runs_that_rounding_does_not_spoil_are_quiet():
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert final_loss("float32", 100) == pytest.approx(final_loss("float64", 100), rel=1e-2)
+        # One converges to a loss of zero and one to least squares, where each is then resumed.
+        for rows in (2, 12):
+            model = ntk.mlp(0).init(3, outputs=2, rng=0, dtype="float32")
+            for _ in range(2):
+                model, _ = ntk.train(model, X[:rows], Y[:rows], steps=3000, learning_rate=0.05)
+            best = X[:rows] @ np.linalg.lstsq(X[:rows], Y[:rows], rcond=None)[0]
+            assert_close(model(X[:rows]), best, 1e-3)
 
 
 def test_training_can_be_resumed():

@@ -43,6 +43,8 @@ def snapshot_steps(snapshots: int | Iterable[int] | None, steps: int, size: int)
         regular = range(0, steps, as_count(snapshots, "snapshots"))
         require_room(len(regular) + 1)
         return {*regular, steps}
+    if isinstance(snapshots, range):
+        require_room(len(snapshots[: steps + 1]))
     kept = set()
     for step in snapshots:
         if as_count(step, "snapshots", minimum=0) > steps:

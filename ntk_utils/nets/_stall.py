@@ -44,7 +44,7 @@ class StallWatch:
             if targets.dtype == np.float32:
                 remedy += ", or make the network with init(dtype='float64')"
             warn_caller(
-                f"Training stalled at a loss of {losses[-1]:.3g}: its steps are so small that they "
-                f"are lost in rounding the parameters to {targets.dtype}. {remedy}.",
+                f"Training stalled at a loss of {losses[-1]:.3g}: its steps are so small that much "
+                f"of them is lost in rounding the parameters to {targets.dtype}. {remedy}.",
                 AccuracyWarning,
             )

@@ -1,0 +1,111 @@
+"""A reader's own layers: those that keep the contract work, and the others are told why not."""
+
+import doctest
+from pathlib import Path
+
+import numpy as np
+import pytest
+from reference_cases import assert_close
+
+from ntk_utils import Activation, Conv, Dense, Flatten, Layer, Network, Residual
+from ntk_utils.nets import AffineGradient, Stage
+
+X = np.random.default_rng(0).standard_normal((5, 3))
+
+
+class Square(Layer):
+    """A dense layer that keeps its width, written without Affine."""
+
+    array_count = 2
+
+    def initialize(self, shape, width, draw):
+        return [draw(shape * 2), draw(shape)], shape
+
+    def after(self, stage):
+        return Stage(stage.images, wide=True, gaussian=True)
+
+    def forward(self, params, h):
+        return h @ params[0] / 2 + params[1], h
+
+    def backward(self, params, saved, signal):
+        return signal @ params[0].T / 2, self.gradients(saved[:, None], signal[:, :, None])
+
+    def gradients(self, inputs, signal):
+        return [AffineGradient(inputs, signal, 0.5, 1.0)]
+
+    def kernel_map(self, k):
+        Dense(b_std=1.0).kernel_map(k)
+
+
+def around(*layers):
+    return Network(Dense(), Activation("erf"), *layers, Dense())
+
+
+def test_the_example_in_the_guide_runs():
+    page = Path(__file__).parent.parent / "docs/adding-a-layer.md"
+    result = doctest.testfile(str(page), module_relative=False, encoding="utf-8")
+    assert result.attempted > 0
+    assert result.failed == 0
+
+
+def test_a_layer_with_weights_equals_the_library_one():
+    own, stock = (around(layer).init(3, width=4, rng=0) for layer in (Square(), Dense(b_std=1.0)))
+    assert_close(own.jacobian(X), stock.jacobian(X), 1e-14)
+    assert_close(own.ntk_by_layer(X), stock.ntk_by_layer(X), 1e-14)
+
+
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({"gradients": lambda *_: []}, r"Faulty.*sizes \[16, 4.*gradients of sizes \["),
+        ({"gradients": lambda _, h, s: [AffineGradient(h, s, 1, None)]}, r"of sizes \[16(, 16)?\]"),
+        ({"gradients": lambda _, h, s: [AffineGradient(h[..., :2], s, 1, 1)]}, r"sizes \[8, 4"),
+        ({"gradients": lambda *_: [np.ones((4, 4)), np.ones(4)]}, "another type.*AffineGradient"),
+        ({"array_count": 0}, "array_count=0, but its initialize returns 2"),
+    ],
+)
+def test_parameters_without_gradients_are_refused_at_init(members, message, nested):
+    layer = type("Faulty", (Square,), members)()
+    with pytest.raises((ValueError, TypeError), match=message):
+        around(Residual(layer, Dense()) if nested else layer).init(3, width=4, rng=0)
+
+
+def test_a_subclass_of_dense_is_checked_too():
+    class Frozen(Dense):
+        def backward(self, params, saved, signal):
+            return super().backward(params, saved, signal)[0], []
+
+    with pytest.raises(ValueError, match=r"Frozen.*gradients of sizes \[\]"):
+        around(Frozen()).init(3, width=4, rng=0)
+
+
+class Corner(Layer):
+    """Keeps one pixel, which would broadcast against the skip path of a Residual."""
+
+    needs_images = True
+
+    def initialize(self, shape, width, draw):
+        return [], (1, 1, shape[2])
+
+    def forward(self, params, h):
+        return h[:, :1, :1], h.shape
+
+    def backward(self, params, saved, signal):
+        back = np.zeros((len(signal), *saved))
+        back[:, :, :1, :1] = signal
+        return back, []
+
+    def kernel_map(self, k):
+        k.apply(lambda kernel: kernel[:1, :1])
+
+
+def test_a_residual_branch_may_not_resize_whether_it_says_so_or_not():
+    with pytest.raises(ValueError, match=r"keep the image's size.*Declared"):
+        Residual(type("Declared", (Corner,), {"resizes_images": True})(), Conv())
+    net = Network(Conv(), Residual(Corner(), Conv()), Flatten(), Dense())
+    with pytest.raises(ValueError, match=r"from \(4, 3\) to \(1, 1\)"):
+        net.ntk(np.ones((2, 4, 3, 1)))
+    with pytest.raises(ValueError, match=r"from \(4, 3\) to \(1, 1\)"):
+        net.init((4, 3, 1), width=2, rng=0)
+    assert not Conv(size=1, padding="valid").resizes_images
