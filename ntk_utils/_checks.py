@@ -83,6 +83,45 @@ def as_targets(y: ArrayLike, rows: int, name: str = "y", dtype: DTypeLike = np.f
     return array
 
 
+def as_examples(x: ArrayLike, name: str = "x") -> Array:
+    """Like :func:`as_inputs`, but integers, which may be tokens, stay integers."""
+    inputs, given = as_inputs(x, name), np.asarray(x)
+    if given.dtype.kind not in "iu":
+        return inputs
+    return np.ascontiguousarray(given, np.int64 if np.can_cast(given.dtype, np.int64) else None)
+
+
+def as_weights(weights: ArrayLike | None, rows: int, name: str = "sample_weight") -> Array:
+    """Return one weight for each row: none negative, and not all zero."""
+    array = as_real(1.0 if weights is None else weights, name)
+    if array.shape not in ((), (rows,)):
+        raise ValueError(f"{name} has shape {array.shape}; pass one for each of the {rows} rows.")
+    array = np.full(rows, array)
+    if array.min() < 0:
+        raise ValueError(f"{name} is negative in row {array.argmin()}; pass weights of at least 0.")
+    if not array.any():
+        raise ValueError(f"Every weight in {name} is zero; give some row a weight above 0.")
+    return array
+
+
+def column_names(x: Any) -> tuple[Any, ...]:
+    """A data frame's column names; none for an array."""
+    return tuple(getattr(x, "columns", ()))
+
+
+def require_same_columns(
+    first: tuple[Any, ...], second: tuple[Any, ...], names: tuple[str, str] = ("x1", "x2")
+) -> None:
+    """Columns are matched by position, so a name that has moved would be silently mistaken."""
+    known = set(first)
+    for place, (one, other) in enumerate(zip(first, second, strict=False)):
+        if other in known and other != one:
+            raise ValueError(
+                f"Column {place} is {one!r} in {names[0]} but {other!r} in {names[1]}; put the "
+                "columns of both in the same order."
+            )
+
+
 def require_same_features(x1: Array, x2: Array, names: tuple[str, str] = ("x1", "x2")) -> None:
     if x1.shape[1:] != x2.shape[1:]:
         raise ValueError(
@@ -91,12 +130,16 @@ def require_same_features(x1: Array, x2: Array, names: tuple[str, str] = ("x1", 
         )
 
 
+def _unwrapped(value: Any) -> Any:
+    """An array or tensor with no axes is the number it holds."""
+    return value.item() if getattr(value, "ndim", None) == 0 else value
+
+
 def as_number(
     value: Any, name: str, *, minimum: float = -math.inf, positive: bool = False
 ) -> float:
     """Return a finite real number that is at least ``minimum``, and above 0 if ``positive``."""
-    if isinstance(value, np.ndarray) and value.ndim == 0:
-        value = value.item()
+    value = _unwrapped(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name}={value!r} is not a real number; pass one.")
     number = float(value)
@@ -110,6 +153,7 @@ def as_number(
 
 
 def as_count(value: Any, name: str, *, minimum: int = 1) -> int:
+    value = _unwrapped(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name}={value!r} is not an integer; pass a whole number.")
     if int(value) < minimum:
@@ -135,6 +179,6 @@ def as_float_type(dtype: DTypeLike) -> np.dtype[Any]:
 def as_generator(rng: Seed) -> np.random.Generator:
     if isinstance(rng, np.random.Generator | np.random.SeedSequence):
         return np.random.default_rng(rng)
-    if not isinstance(rng, numbers.Integral):
+    if not isinstance(_unwrapped(rng), numbers.Integral):
         raise TypeError(f"rng={rng!r} is not a seed; pass an integer or a numpy Generator.")
     return np.random.default_rng(as_count(rng, "rng", minimum=0))

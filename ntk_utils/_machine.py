@@ -1,53 +1,59 @@
-"""What this process may use: cores and memory."""
+"""What this process may use: cores and memory.
+
+The libraries that know are imported on first use, to keep the package's import short.
+"""
 
 import functools
+import numbers
 import os
-from pathlib import Path
 
 import numpy as np
 
 from ntk_utils._checks import as_count
 
-_CGROUP = Path("/sys/fs/cgroup")
-_MEMBERSHIP = Path("/proc/self/cgroup")
 # Below this no machine is asked: the question would cost more than the work.
 _ALWAYS_FITS = 32_000_000
 
 
+def as_jobs(n_jobs: int | None) -> int:
+    """A number of threads; as in scikit-learn, −1 is every core and −2 all but one."""
+    if n_jobs is None:
+        return -1
+    if isinstance(n_jobs, numbers.Integral) and n_jobs < 0:
+        return int(n_jobs)
+    return as_count(n_jobs, "n_jobs")
+
+
 def thread_count(n_jobs: int | None) -> int:
-    """Threads to use: ``n_jobs``, or for None and -1 every core this process may run on."""
-    if n_jobs is not None and n_jobs != -1:
-        return as_count(n_jobs, "n_jobs")
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """Threads to use. Cores are counted within affinity, a CPU quota and OMP_NUM_THREADS."""
+    jobs = as_jobs(n_jobs)
+    if jobs > 0:
+        return jobs
+    import joblib
+
+    cores = joblib.cpu_count()
+    outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    if outermost.isdecimal():
+        cores = min(cores, int(outermost) or cores)
+    return max(1, cores + 1 + jobs)
 
 
-def memory_limit() -> int | None:
-    """Bytes of memory this process may hold, a container's limit included; None if unknown."""
-    limits = _container_limits()
-    if hasattr(os, "sysconf"):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    return min(limits, default=None)
+def memory_limit() -> int:
+    """Bytes this process may hold: the least that machine, container and ``ulimit`` allow."""
+    import proclimits
+    import psutil
 
-
-def _container_limits() -> list[int]:
-    groups = {Path()}
-    if _MEMBERSHIP.exists():
-        for line in _MEMBERSHIP.read_text().splitlines():
-            group = Path(line.split(":", 2)[-1].lstrip("/"))
-            groups.update([group, *group.parents])
-    limits = []
-    for group in groups:
-        for path in (
-            _CGROUP / group / "memory.max",
-            _CGROUP / "memory" / group / "memory.limit_in_bytes",
-        ):
-            try:
-                limits.append(int(path.read_text()))
-            except (OSError, ValueError):  # no such controller, or "max"
-                continue
-    return limits
+    limits = [psutil.virtual_memory().total]
+    if (container := proclimits.get_memory_budget()) is not None:
+        limits.append(container.limit)
+    if psutil.LINUX:
+        process = psutil.Process()
+        # These count address space, of which libraries and threads have taken much already.
+        held = process.memory_info()
+        for resource, used in ((psutil.RLIMIT_AS, held.vms), (psutil.RLIMIT_DATA, held.data)):
+            if (allowed := process.rlimit(resource)[0]) != psutil.RLIM_INFINITY:
+                limits.append(max(allowed - used, 0))
+    return min(limits)
 
 
 @functools.cache
@@ -73,7 +79,7 @@ def require_memory(needed: float, what: str, remedy: str) -> None:
     if needed < _ALWAYS_FITS:
         return
     limit = memory_limit()
-    if limit is not None and needed > limit:
+    if needed > limit:
         raise TooLargeError(
             f"{what} needs {format_bytes(needed)}, but this process may use "
             f"{format_bytes(limit)}. {remedy}"
@@ -81,4 +87,4 @@ def require_memory(needed: float, what: str, remedy: str) -> None:
 
 
 class TooLargeError(MemoryError, ValueError):
-    """The arguments ask for more memory than there is."""
+    """The arguments ask for more memory than there is, or for days of work."""

@@ -1,12 +1,16 @@
 """The infinite-width NTK as scikit-learn estimators. Needs the ``sklearn`` extra."""
 
+import functools
+import warnings
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import softmax
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
+    from sklearn.utils.class_weight import compute_class_weight
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
@@ -15,17 +19,26 @@ except ImportError as error:
         "pip install '.[sklearn]'."
     ) from error
 
-from ntk_utils._checks import Array, as_targets
+from ntk_utils._checks import Array, as_targets, as_weights, require_choice
 from ntk_utils.nets import Network, mlp
-from ntk_utils.predict import KernelRidge, ridge_path
+from ntk_utils.predict import KernelRidge
+from ntk_utils.predict._calibration import label_spread, sharpness
+from ntk_utils.predict._leave_one_out import LeftOut
+from ntk_utils.predict._solvers.tuning import solve_with_best_ridge
 
 __all__ = ["NTKClassifier", "NTKRegressor"]
 
-# Times the kernel's mean diagonal: from interpolation to almost no fit, three to a decade.
-_RELATIVE_RIDGES = np.logspace(-8, 3, 34)
+# A target is wild if, among this many, it makes up this share of the squared deviations.
+_WILD_AMONG = 20
+_WILD_SHARE = 0.9
 
 
 class _NTKEstimator(BaseEstimator):
+    # For pickles that lack them.
+    kernel = "ntk"
+    n_jobs: int | None = None
+    _copies: Array | None = None
+
     def __init__(
         self,
         depth: int = 3,
@@ -35,6 +48,8 @@ class _NTKEstimator(BaseEstimator):
         b_std: float | None = 1.0,
         ridge: float | None = None,
         network: Network | None = None,
+        kernel: str = "ntk",
+        n_jobs: int | None = None,
     ) -> None:
         self.depth = depth
         self.activation = activation
@@ -42,6 +57,8 @@ class _NTKEstimator(BaseEstimator):
         self.b_std = b_std
         self.ridge = ridge
         self.network = network
+        self.kernel = kernel
+        self.n_jobs = n_jobs
 
     def _validate(self, *data: Any, **options: Any) -> Any:
         for name, values in zip("Xy", data, strict=False):
@@ -49,21 +66,49 @@ class _NTKEstimator(BaseEstimator):
         images = self.network is not None
         return validate_data(self, *data, dtype=np.float64, allow_nd=images, **options)
 
-    def _fit(self, x: Array, targets: Array) -> Self:
+    def _fit(self, x: Array, targets: Array, weights: Array, emphasis: Array | float = 1) -> Self:
+        """Whole ``weights`` count copies of a row; ``emphasis`` multiplies them and counts none."""
+        require_choice(self.kernel, "kernel", ["ntk", "nngp"])
         if self.network is None:
             network = mlp(self.depth, self.activation, w_std=self.w_std, b_std=self.b_std)
         elif isinstance(self.network, Network):
             network = self.network
         else:
             raise TypeError(f"network={self.network!r} is not a Network; pass one, such as mlp(3).")
-        ridge = _choose_ridge(network, x, targets) if self.ridge is None else self.ridge
-        self.kernel_ridge_ = KernelRidge(network.ntk, ridge=ridge).fit(x, targets)
-        self.network_, self.ridge_ = network, float(ridge)
+        copies = np.ones(len(x)) if (weights % 1).any() else weights
+        weights = as_weights(weights * emphasis, len(x), "sample_weight times class_weight")
+        copies = copies[weights > 0]
+        ridge = 0.0 if self.ridge is None else self.ridge
+        model = KernelRidge(getattr(network, self.kernel), ridge=ridge, n_jobs=self.n_jobs)
+        if self.ridge is None:
+            model._fit(x, targets, weights, functools.partial(solve_with_best_ridge, copies=copies))
+        else:
+            model.fit(x, targets, weights)
+        self.kernel_ridge_, self.network_, self.ridge_ = model, network, model.ridge
+        self._copies = copies
         return self
 
-    def _outputs(self, x: ArrayLike) -> Array:
+    def _inputs(self, x: ArrayLike) -> Array:
         check_is_fitted(self, "kernel_ridge_")
-        return self.kernel_ridge_.predict(self._validate(x, reset=False))
+        return self._validate(x, reset=False)
+
+    def _outputs(self, x: ArrayLike) -> Array:
+        inputs = self._inputs(x)
+        return self.kernel_ridge_.predict(inputs)
+
+    def _left_out(self, purpose: str) -> tuple[Array, LeftOut, Array, float]:
+        """Rows' targets, fits without one copy of each, their weights, and how many copies."""
+        model = self.kernel_ridge_
+        if model.solver_ != "cholesky":
+            raise ValueError(
+                f"{purpose} needs the factorised kernel matrix, which did not fit in memory; "
+                "fit to fewer rows."
+            )
+        rows, left_out = model._leave_out()
+        weights = np.square(model._weight_roots()[rows])
+        copies = np.ones(len(rows)) if self._copies is None else self._copies[rows]
+        targets = model._y[model._centres][rows]
+        return targets, left_out.of_one_copy(model.ridge, weights, copies), weights, copies.sum()
 
 
 def _name_the_gap(values: Any, name: str) -> None:
@@ -76,9 +121,21 @@ def _name_the_gap(values: Any, name: str) -> None:
         )
 
 
-def _choose_ridge(network: Network, x: Array, targets: Array) -> float:
-    gram, targets = network.ntk(x), targets / (np.abs(targets).max() or 1)
-    return ridge_path(gram, targets, gram.diagonal().mean() * _RELATIVE_RIDGES).best_ridge
+def _warn_of_wild_target(targets: Array, weights: Array) -> None:
+    rows = np.flatnonzero(weights)
+    columns = targets.reshape(len(targets), -1)[rows]
+    deviations = np.abs(columns - np.median(columns, axis=0))
+    squares = np.square(deviations / (deviations.max() or 1))
+    # A column that is constant but for one row, such as a rare class's, has nothing to spoil.
+    varied = np.count_nonzero(squares, axis=0) > 1
+    wild = varied & (squares > _WILD_SHARE * squares.sum(axis=0))
+    if len(rows) >= _WILD_AMONG and wild.any():
+        row, column = np.argwhere(wild)[0]
+        warnings.warn(
+            f"y is {columns[row, column]:g} in row {rows[row]}, so far from the other targets that "
+            "it will dominate a least-squares fit. Check that value, or transform y.",
+            stacklevel=3,
+        )
 
 
 class NTKRegressor(MultiOutputMixin, RegressorMixin, _NTKEstimator):
@@ -96,13 +153,18 @@ class NTKRegressor(MultiOutputMixin, RegressorMixin, _NTKEstimator):
     ridge : float, optional
         The absolute ridge :math:`r`. By default, the one with the least leave-one-out squared
         error among 34 from :math:`10^{-8}` to :math:`10^3` times the kernel's mean diagonal.
-        That takes an eigendecomposition; beyond some thousands of rows, pass a ridge.
+        Rows far from the rest cannot decide it: see :class:`ntk_utils.RidgePath`. Beyond 5,000
+        rows, or fewer if memory is short, it is chosen on a random sample, with a warning.
     network : Network, optional
         Replaces the first four arguments. A convolutional one takes ``X`` of shape
         ``(n, height, width, channels)``.
     fit_intercept : bool
         ``False`` puts 0 in place of :math:`\bar y`, as :class:`ntk_utils.KernelRidge` does. That
         fits a target far from zero, such as a year, very badly.
+    kernel : {"ntk", "nngp"}
+        Train every layer, or the read-out alone.
+    n_jobs : int, optional
+        Threads that compute the kernel; by default, one for each core.
 
     Attributes
     ----------
@@ -111,7 +173,8 @@ class NTKRegressor(MultiOutputMixin, RegressorMixin, _NTKEstimator):
     ridge_ : float
         The ridge used.
     kernel_ridge_ : KernelRidge
-        The fit, with its coefficients and predictive variance.
+        The fit, with its coefficients. Its ``variance`` is in the kernel's units, not in those
+        of ``y``; for error bars use ``predict(X, return_std=True)``.
 
     Examples
     --------
@@ -131,37 +194,59 @@ class NTKRegressor(MultiOutputMixin, RegressorMixin, _NTKEstimator):
         ridge: float | None = None,
         network: Network | None = None,
         fit_intercept: bool = True,
+        kernel: str = "ntk",
+        n_jobs: int | None = None,
     ) -> None:
-        super().__init__(depth, activation, w_std=w_std, b_std=b_std, ridge=ridge, network=network)
+        shared: dict[str, Any] = {"network": network, "kernel": kernel, "n_jobs": n_jobs}
+        super().__init__(depth, activation, w_std=w_std, b_std=b_std, ridge=ridge, **shared)
         self.fit_intercept = fit_intercept
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Fit to ``y`` of shape ``(n,)`` or ``(n, outputs)``."""
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to ``y`` of shape ``(n,)`` or ``(n, outputs)``.
+
+        ``sample_weight`` multiplies each row's squared error. Whole numbers count copies of a row,
+        as scikit-learn requires, so the search for a ridge leaves out one copy at a time and finds
+        little noise where the others remain. If your weights say how much a row matters, divide
+        them by the largest; then rows are left out whole.
+        """
         if self.fit_intercept not in (True, False):
             raise TypeError(f"fit_intercept={self.fit_intercept!r} is unknown; pass True or False.")
         x, targets = self._validate(X, y, multi_output=True, y_numeric=True)
-        targets = as_targets(targets, len(x))
-        intercept = targets.mean(axis=0) if self.fit_intercept else 0.0
-        self._fit(x, targets - intercept)
+        targets, weights = as_targets(targets, len(x)), as_weights(sample_weight, len(x))
+        _warn_of_wild_target(targets, weights)
+        intercept = np.average(targets, axis=0, weights=weights) if self.fit_intercept else 0.0
+        self._fit(x, targets - intercept, weights)
         self.intercept_ = intercept
         return self
 
-    def predict(self, X: ArrayLike) -> Array:
-        """Return predictions shaped like ``y``."""
-        return self._outputs(X) + self.intercept_
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Array | tuple[Array, Array]:
+        r"""Return predictions shaped like ``y``; with ``return_std``, also a new label's spread.
+
+        That spread is :math:`\sqrt{a\,v(x) + \sigma^2}`, where :math:`v` is the kernel's posterior
+        variance. The amplitude :math:`a` and the noise :math:`\sigma` of each output are those
+        that make the leave-one-out errors likeliest. The noise is the same for every :math:`x`.
+        """
+        x = self._inputs(X)
+        mean = self.kernel_ridge_.predict(x) + self.intercept_
+        if not return_std:
+            return mean
+        _, left_out, weights, _ = self._left_out("return_std")
+        spread = label_spread(*left_out, weights, self.kernel_ridge_.variance(x))
+        return mean, spread.reshape(mean.shape)
 
 
 class NTKClassifier(ClassifierMixin, _NTKEstimator):
     """Classification by NTK regression on class indicators; the largest output wins.
 
     With :math:`C` classes the target is :math:`1 - 1/C` for an example's own class and
-    :math:`-1/C` for the others. The outputs are scores, not probabilities:
-    ``CalibratedClassifierCV`` makes those.
+    :math:`-1/C` for the others.
 
     Parameters
     ----------
-    depth, activation, w_std, b_std, ridge, network
+    depth, activation, w_std, b_std, ridge, network, kernel, n_jobs
         As for :class:`NTKRegressor`.
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each class's rows. ``"balanced"`` gives all classes the same total.
 
     Attributes
     ----------
@@ -177,16 +262,52 @@ class NTKClassifier(ClassifierMixin, _NTKEstimator):
     ['same', 'differ']
     """
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Fit to labels ``y`` of shape ``(n,)``."""
+    class_weight: dict[Any, float] | str | None = None
+
+    def __init__(
+        self,
+        depth: int = 3,
+        activation: Any = "relu",
+        *,
+        w_std: float = 2**0.5,
+        b_std: float | None = 1.0,
+        ridge: float | None = None,
+        network: Network | None = None,
+        kernel: str = "ntk",
+        n_jobs: int | None = None,
+        class_weight: dict[Any, float] | str | None = None,
+    ) -> None:
+        shared: dict[str, Any] = {"network": network, "kernel": kernel, "n_jobs": n_jobs}
+        super().__init__(depth, activation, w_std=w_std, b_std=b_std, ridge=ridge, **shared)
+        self.class_weight = class_weight
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to labels ``y`` of shape ``(n,)``, with weights as in :meth:`NTKRegressor.fit`."""
         x, labels = self._validate(X, y)
         check_classification_targets(labels)
         classes, codes = np.unique(labels, return_inverse=True)
         if len(classes) < 2:
             raise ValueError(f"y has only one class, {classes[0]}; pass at least two.")
-        self._fit(x, (codes[:, None] == np.arange(len(classes))) - 1 / len(classes))
+        weights = as_weights(sample_weight, len(x))
+        if self.class_weight == "balanced":
+            totals = np.bincount(codes, weights)
+            emphasis = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
+        else:
+            emphasis = compute_class_weight(self.class_weight, classes=classes, y=labels)
+        targets = (codes[:, None] == np.arange(len(classes))) - 1 / len(classes)
+        self._fit(x, targets, weights, emphasis[codes])
         self.classes_ = classes
         return self
+
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """Return probabilities, ``(n, classes)``, in the order of the scores.
+
+        They are a softmax of the scores, at the temperature that suits leave-one-out predictions.
+        """
+        scores = self._outputs(X)
+        targets, left_out, weights, count = self._left_out("predict_proba")
+        unseen = targets - left_out.residuals
+        return softmax(sharpness(unseen, targets.argmax(axis=1), weights, count) * scores, axis=1)
 
     def decision_function(self, X: ArrayLike) -> Array:
         """Return scores of shape ``(n, classes)``; for two, the second's lead, shape ``(n,)``."""

@@ -10,7 +10,8 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 from ntk_utils.nets import mlp
-from ntk_utils.predict import ConvergenceWarning, KernelRidge, _cluster
+from ntk_utils.predict import ConvergenceWarning, KernelRidge
+from ntk_utils.predict._solvers import cluster as _cluster
 
 NET = mlp(depth=1, b_std=0.3)
 X = np.random.default_rng(0).normal(size=(600, 6))

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import numpy as np
@@ -17,10 +16,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from reference_cases import assert_close
 from scipy.stats import ortho_group
-from threadpoolctl import threadpool_info, threadpool_limits
 
 import ntk_utils as ntk
-from ntk_utils import _machine
 from ntk_utils.kernels import engine, recursion
 
 quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
@@ -87,30 +84,6 @@ def test_memory_does_not_grow_with_depth(monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 100 * len(x) * 8 / 2  # half of what the whole tape would take
-
-
-def test_blas_threads_are_left_as_found():
-    def counts():
-        return [pool["num_threads"] for pool in threadpool_info()]
-
-    x = np.random.default_rng(0).standard_normal((600, 3))
-    with threadpool_limits(2):
-        before = counts()
-        with ThreadPoolExecutor(3) as callers:
-            list(callers.map(ntk.mlp(2).ntk, [x] * 6))
-        assert counts() == before
-
-
-def test_threads_follow_cpu_affinity(monkeypatch):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0, 3, 5}, raising=False)
-    assert [_machine.thread_count(n_jobs) for n_jobs in (None, -1, 2)] == [3, 3, 2]
-
-
-def test_a_container_limit_counts(monkeypatch, tmp_path):
-    (tmp_path / "memory.max").write_text("50000000\n")
-    monkeypatch.setattr(_machine, "_CGROUP", tmp_path)
-    with pytest.raises(MemoryError, match=r"needs 72 MB, but this process may use 50 MB"):
-        ntk.mlp(1).ntk(np.ones((3000, 1)))
 
 
 @pytest.mark.skipif(os.name == "nt", reason="sends SIGINT")

@@ -2,12 +2,14 @@
 
 import threading
 import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
+import proclimits
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from ntk_utils import _machine, nets
+from ntk_utils import nets
 from ntk_utils.nets import mlp
 from ntk_utils.predict import ConvergenceWarning, KernelRidge, TangentFeatures
 
@@ -155,10 +157,9 @@ def test_same_seed_same_answer():
     assert_array_equal(first, second)
 
 
-def test_auto_sees_a_containers_limit(tmp_path, monkeypatch):
+def test_auto_sees_a_containers_limit(monkeypatch):
     assert KernelRidge(NET.ntk, ridge=RIDGE).fit(X, Y).solver_ == "cholesky"
-    (tmp_path / "memory.max").write_text("480000\n")
-    monkeypatch.setattr(_machine, "_CGROUP", tmp_path)
+    monkeypatch.setattr(proclimits, "get_memory_budget", lambda: SimpleNamespace(limit=480_000))
     fit = KernelRidge(NET.ntk, ridge=RIDGE).fit(X, Y)
     assert fit.solver_ == "cg"
     assert true_residual(fit) < 1e-8

@@ -3,13 +3,14 @@
 import functools
 import math
 import threading
+import time
 from collections.abc import Iterator
 
 import numpy as np
 
 from ntk_utils._checks import Array
-from ntk_utils._machine import recycle_temporaries, require_memory
-from ntk_utils._parallel import progress_bar, run_tasks
+from ntk_utils._machine import recycle_temporaries, require_memory, thread_count
+from ntk_utils._parallel import announce, progress_bar, run_tasks
 from ntk_utils.kernels.recursion import MAX_TILE_SIDE, Recursion, Rows
 
 # Inputs are taken in groups whose tape of variances fits in this, whatever the depth.
@@ -17,6 +18,8 @@ TAPE_BYTES = 48_000_000
 # What all threads together may hold in tiles. It binds only for large images with pooling.
 WORKING_BYTES = 1_000_000_000
 _ARRAYS_PER_TILE = 8
+# With this many tiles, timing one more costs nothing.
+_TIMED_TILES = 500
 
 Tile = tuple[slice, slice]
 
@@ -35,12 +38,12 @@ def gram(
     x1: Array,
     x2: Array | None,
     layer_count: int,
-    threads: int,
+    jobs: int,
     progress: bool | None,
 ) -> dict[str, Array]:
     """Each wanted kernel between the rows of ``x1`` and those of ``x2``, or of ``x1`` again."""
     symmetric = x2 is None
-    x2 = x1 if x2 is None else x2
+    x2, name = (x1, "x1") if x2 is None else (x2, "x2")
     shape = (len(x1), len(x2))
     require_memory(
         math.prod(shape) * recursion.dtype.itemsize * len(recursion.wanted),
@@ -48,7 +51,7 @@ def gram(
         "Compute it in blocks of rows, or fit with KernelRidge, whose solvers 'cg' and 'nystrom' "
         "do not hold it whole.",
     )
-    threads = max(1, min(threads, WORKING_BYTES // _tile_bytes(recursion, x1)))
+    tile_bytes = _tile_bytes(recursion, x1)
     recycle_temporaries()
     results = {kind: np.empty(shape, recursion.dtype) for kind in recursion.wanted}
     sides = _tile_sides(recursion, x1, shape, symmetric)
@@ -63,12 +66,17 @@ def gram(
         for rows, columns, triangular in blocks
         for _, starts in _tile_starts(len(x1[rows]), len(x2[columns]), sides, triangular)
     )
+    # One tile needs no count of cores, and is left all of BLAS's threads.
+    threads = 2 if total == 1 and jobs < 0 else thread_count(jobs)
+    threads = max(1, min(threads, WORKING_BYTES // tile_bytes))
+    if total >= _TIMED_TILES and progress is not False:
+        seconds = total * _tile_seconds(recursion, x1[: sides[0]], x2[: sides[1]], name) / threads
+        announce(f"A kernel of {shape[0]:,} by {shape[1]:,} rows", seconds, progress)
 
     with progress_bar(total, "kernel tiles", progress if total > 1 or progress else False) as bar:
         for rows, columns, triangular in blocks:
             if columns.start == (rows.start if symmetric else 0):
                 left = recursion.singles(x1[rows], "x1", rows.start)
-            name = "x1" if symmetric else "x2"
             right = left if triangular else recursion.singles(x2[columns], name, columns.start)
             upper = {kind: result[rows, columns] for kind, result in results.items()}
             lower = {kind: results[kind][columns, rows] for kind in results} if symmetric else None
@@ -81,6 +89,13 @@ def gram(
             run_tasks(work, tiles, threads, bar)
             del work, right  # or three tapes would be held while the next is made
     return results
+
+
+def _tile_seconds(recursion: Recursion, x1: Array, x2: Array, name: str) -> float:
+    left, right = recursion.singles(x1, "x1"), recursion.singles(x2, name)
+    start = time.perf_counter()
+    recursion.pairs(left, slice(None), right, slice(None), threading.Event())
+    return time.perf_counter() - start
 
 
 def _fill(

@@ -16,10 +16,12 @@ from ntk_utils._checks import (
     as_float_type,
     as_generator,
     as_inputs,
+    column_names,
     require_choice,
+    require_same_columns,
     require_same_features,
 )
-from ntk_utils._machine import require_memory, thread_count
+from ntk_utils._machine import as_jobs, require_memory
 from ntk_utils.kernels import engine
 from ntk_utils.kernels.recursion import Recursion
 from ntk_utils.nets.activation import Activation, warn_of_shortfall
@@ -153,14 +155,15 @@ class Network:
         dtype: DTypeLike,
         progress: bool | None,
     ) -> dict[str, Array]:
-        recursion, threads = self._recursion(wanted, dtype), thread_count(n_jobs)
+        recursion, jobs = self._recursion(wanted, dtype), as_jobs(n_jobs)
         first, second = as_inputs(x1, "x1"), None
         if x2 is not None and x2 is not x1:
             second = as_inputs(x2, "x2")
             require_same_features(first, second)
+            require_same_columns(column_names(x1), column_names(x2))
             second = None if np.array_equal(first, second) else self._prepare(second, "x2")
         first = self._prepare(first, "x1")
-        result = engine.gram(recursion, first, second, len(self._every_layer()), threads, progress)
+        result = engine.gram(recursion, first, second, len(self._every_layer()), jobs, progress)
         for subject, error in recursion.shortfalls.items():
             warn_of_shortfall(subject, error, stacklevel=3)
         return result

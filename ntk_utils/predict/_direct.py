@@ -1,21 +1,21 @@
 """Direct factorisations of K + ridge·I: Cholesky where that is safe, eigenvectors otherwise."""
 
 import math
+import warnings
 
 import numpy as np
 import scipy.linalg
 from scipy.linalg import blas, lapack
 
 from ntk_utils._checks import Array
+from ntk_utils._linalg import cholesky_in_place, eigh
 from ntk_utils._machine import TooLargeError, format_bytes, require_memory
+from ntk_utils.nets import AccuracyWarning
 from ntk_utils.predict._gram import KERNEL_TOLERANCE, indefinite_error, row_chunks
+from ntk_utils.predict._rounding import rounding_level, row_sizes
 
-EPSILON = float(np.finfo(np.float64).eps)
-
-
-def rounding_level(n: int) -> float:
-    """Share of the largest eigenvalue that rounding in n × n entries can account for."""
-    return 8 * math.sqrt(n) * EPSILON
+# Between rows this unequal, only the slower SVD, by QR iteration, keeps the small rows' digits.
+_FAST_SVD_SPREAD = 1e6
 
 
 def _fortran_view(symmetric: Array) -> Array:
@@ -36,13 +36,22 @@ def require_eigen_memory(n: int) -> None:
 
 
 class Spectrum:
-    """Eigenvalues (ascending, never negative) and eigenvectors of a Gram matrix, overwritten."""
+    """Eigenvalues (ascending, never negative) and eigenvectors of a Gram matrix, overwritten.
+
+    ``floor`` is what rounding can account for: one number, or one for each eigenvalue.
+    """
+
+    # The first row, if any, whose k(x, x) is positive and yet below the floor.
+    faint_row: int | None = None
 
     def __init__(self, gram: Array) -> None:
         require_eigen_memory(len(gram))
-        values, self.vectors = scipy.linalg.eigh(
-            _fortran_view(gram), lower=False, overwrite_a=True, check_finite=False, driver="evd"
-        )
+        matrix, sizes = _fortran_view(gram), row_sizes(gram.diagonal())
+        if sizes is not None:
+            matrix /= sizes
+            matrix /= sizes[:, None]
+        diagonal = matrix.diagonal().copy()
+        values, self.vectors = eigh(matrix, lower=False, overwrite_a=True)
         if not np.isfinite(values).all():
             raise ValueError("The kernel's eigenvalues overflowed float64; rescale the kernel.")
         if values[0] < -KERNEL_TOLERANCE * values[-1]:
@@ -50,6 +59,52 @@ class Spectrum:
         # A negative eigenvalue is pure error, so positive ones of that size are too.
         self.floor = max(rounding_level(len(values)) * values[-1], -4 * values[0])
         self.values = np.maximum(values, 0)
+        if (faint := np.flatnonzero((diagonal > 0) & (diagonal <= self.floor))).size:
+            self.faint_row = int(faint[0])
+        if sizes is not None:
+            self._restore(sizes)
+
+    def _restore(self, sizes: Array) -> None:
+        """Go from the spectrum of D⁻¹KD⁻¹ to that of K, whose small eigenvalues keep their digits.
+
+        K = FFᵀ for F = DVΛ^½. Pivoted QR of F, its largest rows first, errs in each row by a share
+        of that row alone, and so does the SVD of what it leaves.
+        """
+        n, kept, order = len(sizes), self.resolved(0), np.argsort(-sizes, kind="stable")
+        require_memory(
+            64 * n**2,
+            f"The eigendecomposition of {n:,} rows, of which row {order[0]} dwarfs the others,",
+            "Rescale or drop the largest rows.",
+        )
+        factor = self.vectors[np.ix_(order, kept)] * np.sqrt(self.values[kept]) * sizes[order, None]
+        rank = factor.shape[1]
+        basis, triangle, _ = scipy.linalg.qr(factor, pivoting=True, overwrite_a=True)
+        driver = "gesdd" if sizes.max() < _FAST_SVD_SPREAD * sizes.min() else "gesvd"
+        rotation, singular, _ = scipy.linalg.svd(triangle[:rank], lapack_driver=driver)
+        basis[:, :rank] = basis[:, :rank] @ rotation
+        self.vectors[order] = basis[:, ::-1]
+        self.values = np.concatenate([np.zeros(n - rank), np.square(singular[::-1])])
+        # A null direction is as uncertain as the rows that it is made of are large.
+        floors = self.floor * (np.square(sizes) @ np.square(self.vectors))
+        self.floor = np.where(self.values > 0, 0, floors)
+
+    def warn_of_loss(self, ridge: float, stacklevel: int) -> None:
+        """Say so if rounding makes a fit with this ridge leave out something that it should not."""
+        dropped = len(self.values) - int(self.resolved(ridge).sum())
+        if dropped and ridge > 0:
+            loss = (
+                f"ridge={ridge:g} is lost in the rounding of the kernel matrix, so {dropped} of "
+                f"its {len(self.values)} directions are left out of the fit. Pass a ridge above "
+                f"{np.max(self.floor):.2g}, or 0 for least squares; or rescale the largest rows."
+            )
+        elif dropped and self.faint_row is not None:
+            loss = (
+                f"Row {self.faint_row} is so small beside the others that its kernel is lost in "
+                "their rounding, and it is left out of the fit. Rescale the rows, or drop it."
+            )
+        else:
+            return
+        warnings.warn(loss, AccuracyWarning, stacklevel=stacklevel + 1)
 
     def resolved(self, ridge: float) -> Array:
         """Which eigenvalues of K + ridge·I can be told from zero."""
@@ -72,6 +127,10 @@ class EigenFactor:
     def _apply(self, scales: Array, columns: Array) -> Array:
         vectors = self._spectrum.vectors
         return vectors @ (scales[:, None] * (vectors.T @ columns))
+
+    @property
+    def spectrum(self) -> Spectrum:
+        return self._spectrum
 
     def solve(self, columns: Array) -> Array:
         return self._apply(self._inverse, columns)
@@ -116,16 +175,20 @@ class CholeskyFactor:
         return 2 * float(np.log(self._packed.diagonal()).sum())
 
     def effective_dimension(self) -> float:
-        n = self.rank
         if self._ridge == 0:
-            return float(n)
-        shrunk = sum(
-            np.square(
-                math.sqrt(self._ridge) * self.whiten(np.eye(n, run.stop - run.start, -run.start))
-            ).sum()
-            for run in row_chunks(n, n)
+            return float(self.rank)
+        shrunk = self.inverse_diagonal(np.arange(self.rank), times=self._ridge).sum()
+        return max(self.rank - float(shrunk), 0.0)
+
+    def inverse_diagonal(self, rows: Array, times: float = 1.0) -> Array:
+        """These diagonal entries of times·(K + ridge·I)⁻¹."""
+        every = np.arange(self.rank)[:, None]
+        return np.concatenate(
+            [
+                np.square(self.whiten(math.sqrt(times) * (every == rows[run]))).sum(axis=0)
+                for run in row_chunks(len(rows), self.rank)
+            ]
         )
-        return max(n - float(shrunk), 0.0)
 
 
 Factor = CholeskyFactor | EigenFactor
@@ -136,13 +199,7 @@ def factorize(gram: Array, ridge: float, memory: float | None = None) -> Factor:
     matrix = _fortran_view(gram)
     diagonal = matrix.diagonal().copy()
     np.fill_diagonal(matrix, diagonal + ridge)
-    level = rounding_level(len(matrix))
-    # The trace bounds λmax, so such a ridge spares the estimate and its slow passes.
-    well_conditioned = ridge > level * len(matrix) * float(diagonal.max())
-    norm = 0.0 if well_conditioned else lapack.dlange("1", matrix)
-    matrix, failed = lapack.dpotrf(matrix, lower=True, clean=False, overwrite_a=True)
-    # Cholesky often runs through on a singular matrix, dividing by rounding errors.
-    if not failed and (well_conditioned or lapack.dpocon(matrix, norm, uplo="L")[0] > level):
+    if _cholesky_is_sound(matrix, ridge):
         return CholeskyFactor(matrix, diagonal + ridge, ridge)
     if memory is not None and _eigen_bytes(len(matrix)) > memory:
         raise TooLargeError(
@@ -152,3 +209,26 @@ def factorize(gram: Array, ridge: float, memory: float | None = None) -> Factor:
         )
     np.fill_diagonal(matrix, diagonal)
     return EigenFactor(Spectrum(matrix), ridge)
+
+
+def _cholesky_is_sound(matrix: Array, ridge: float) -> bool:
+    """Factorise in place. Cholesky often runs through on a singular matrix, so check for that."""
+    n, diagonal = len(matrix), matrix.diagonal().copy()
+    level = rounding_level(n)
+    # The trace bounds λmax, so such a ridge spares the estimate and its slow passes.
+    if ridge > level * n * float(diagonal.max()):
+        return cholesky_in_place(matrix)
+    # Cholesky's accuracy does not depend on the sizes of the rows, so neither should the verdict.
+    sizes = row_sizes(diagonal, max(diagonal.min(), ridge) if ridge else None)
+    if sizes is None:
+        norm = lapack.dlange("1", matrix)
+        return cholesky_in_place(matrix) and lapack.dpocon(matrix, norm, uplo="L")[0] > level
+    norm = max(
+        ((1 / sizes) @ np.abs(matrix[:, run]) / sizes[run]).max() for run in row_chunks(n, n)
+    )
+    if not cholesky_in_place(matrix):
+        return False
+    matrix /= sizes[:, None]
+    sound = lapack.dpocon(matrix, norm, uplo="L")[0] > level
+    matrix *= sizes[:, None]
+    return sound

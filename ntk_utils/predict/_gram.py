@@ -1,16 +1,10 @@
-"""Call any kernel, and check the matrices it returns."""
-
-import functools
-import inspect
-from collections.abc import Callable
-from typing import Any
+"""Checks on kernel matrices, and on what is computed from them."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ntk_utils._checks import Array, as_real
-
-Kernel = Callable[..., Any]
+from ntk_utils._parallel import spans
 
 # Wide enough for a kernel computed in float32, or through arccos near 1.
 KERNEL_TOLERANCE = 1e-5
@@ -18,80 +12,9 @@ _CHUNK_ENTRIES = 4_000_000
 _TILE = 256
 
 
-def spans(count: int, size: int) -> list[slice]:
-    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
-
-
 def row_chunks(rows: int, columns: int) -> list[slice]:
     """Runs of rows small enough that a (run, columns) matrix takes little memory."""
     return spans(rows, max(_TILE, _CHUNK_ENTRIES // columns))
-
-
-def is_library_kernel(kernel: Kernel) -> bool:
-    """Whether ``kernel`` is a network's method, and so returns a fresh, symmetric matrix."""
-    while isinstance(kernel, functools.partial):
-        kernel = kernel.func
-    return inspect.ismethod(kernel) and kernel.__module__.startswith("ntk_utils.")
-
-
-def evaluate(kernel: Kernel, x1: Array, x2: Array | None = None) -> Array:
-    """``kernel(x1, x2)`` as a finite float64 matrix, which may belong to the kernel."""
-    if x2 is None and _accepts_one_argument(kernel):
-        values = kernel(x1)
-    else:
-        values = kernel(x1, x1 if x2 is None else x2)
-    matrix = as_real(values, "the kernel's result")
-    expected = (len(x1), len(x1 if x2 is None else x2))
-    if matrix.shape != expected:
-        raise ValueError(
-            f"kernel returned shape {matrix.shape}, not {expected}; it must return one value "
-            "for each pair of rows, as net.ntk does."
-        )
-    return matrix
-
-
-def _accepts_one_argument(kernel: Kernel) -> bool:
-    try:
-        inspect.signature(kernel).bind(None)
-    except (TypeError, ValueError):
-        return False
-    return True
-
-
-def diagonal(kernel: Kernel, x: Array) -> Array:
-    """k(x, x) for each row, in time and memory linear in the number of rows."""
-    owner, name = getattr(kernel, "__self__", None), getattr(kernel, "__name__", "")
-    if is_library_kernel(kernel) and name in ("ntk", "nngp") and hasattr(owner, "diagonal"):
-        return getattr(owner.diagonal(x), name)  # type: ignore[union-attr]
-    return np.concatenate(
-        [evaluate(kernel, x[rows]).diagonal().copy() for rows in spans(len(x), 64)]
-    )
-
-
-def own_gram(kernel: Kernel, x: Array) -> Array:
-    """The checked Gram matrix of ``x``, which the caller may overwrite."""
-    if isinstance(kernel, Lookup):
-        return kernel(x, x)
-    gram = evaluate(kernel, x)
-    if is_library_kernel(kernel):
-        return gram
-    # Someone else's function may hand back an array that it keeps.
-    return as_gram(gram, "the kernel matrix").copy()
-
-
-def gram_bytes(kernel: Kernel, n: int) -> int:
-    """Memory for a Gram matrix that may be overwritten: a reader's own is copied first."""
-    return 8 * n**2 * (1 if is_library_kernel(kernel) or isinstance(kernel, Lookup) else 2)
-
-
-class Lookup:
-    """A precomputed matrix as a kernel, whose inputs are row numbers of shape (n, 1)."""
-
-    def __init__(self, gram: Array) -> None:
-        self.gram = gram
-
-    def __call__(self, x1: Array, x2: Array) -> Array:
-        return self.gram[np.ix_(x1[:, 0], x2[:, 0])]
 
 
 def as_gram(values: ArrayLike, name: str) -> Array:
@@ -116,6 +39,14 @@ def as_gram(values: ArrayLike, name: str) -> Array:
         row = gram.diagonal().argmin()
         raise indefinite_error(f"diagonal entry {row} is {gram[row, row]:.3g}")
     return gram
+
+
+def require_cross_shape(cross: Array, rows: int, name: str) -> None:
+    if cross.shape[1:] != (rows,):
+        raise ValueError(
+            f"{name} has shape {cross.shape}; with a 'precomputed' kernel pass "
+            f"k(x_test, x_train), of shape (n_test, {rows})."
+        )
 
 
 def indefinite_error(evidence: str) -> ValueError:

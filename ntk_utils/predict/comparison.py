@@ -5,10 +5,13 @@ import scipy.linalg
 from numpy.typing import ArrayLike
 
 from ntk_utils._checks import Array, as_real, as_targets
+from ntk_utils._linalg import inner_products
 from ntk_utils.predict._gram import as_gram
 
 
-def kernel_alignment(gram: ArrayLike, y: ArrayLike, *, center: bool = False) -> float:
+def kernel_alignment(
+    gram: ArrayLike, y: ArrayLike, *, center: bool = False, classes: bool = False
+) -> float:
     r"""The cosine between a kernel matrix and the ideal kernel :math:`yy^\top`.
 
     .. math:: A = \frac{\langle K, yy^\top\rangle_F}{\|K\|_F\,\|yy^\top\|_F}
@@ -17,9 +20,12 @@ def kernel_alignment(gram: ArrayLike, y: ArrayLike, *, center: bool = False) -> 
     ----------
     gram : array_like of shape (n, n)
     y : array_like of shape (n,) or (n, outputs)
+        Numbers to regress on, so that 2 is twice 1. For class labels, pass ``classes=True``.
     center : bool
         First remove the mean from the kernel's features and from ``y``. Without this, a large
         constant part, which ReLU kernels have, dominates :math:`\|K\|_F`.
+    classes : bool
+        ``y`` holds labels, and the ideal kernel is 1 within a class and 0 between classes.
 
     Returns
     -------
@@ -32,6 +38,8 @@ def kernel_alignment(gram: ArrayLike, y: ArrayLike, *, center: bool = False) -> 
     0.5
     """
     gram = as_gram(gram, "gram")
+    if classes:
+        y = _indicators(y)
     columns = as_targets(y, len(gram)).reshape(len(gram), -1)
     gram, columns = _unit_scale(gram, "gram"), _unit_scale(columns, "y")
     if center:
@@ -41,8 +49,17 @@ def kernel_alignment(gram: ArrayLike, y: ArrayLike, *, center: bool = False) -> 
         for name, centred in (("gram", gram), ("y", columns)):
             if np.abs(centred).max() < 1e-14:
                 raise ValueError(f"{name} is constant, so centring leaves nothing; omit center.")
-    norms = np.linalg.norm(gram) * np.linalg.norm(columns.T @ columns)
+    norms = np.linalg.norm(gram) * np.linalg.norm(inner_products(columns.T))
     return float(np.vdot(columns, gram @ columns) / norms)
+
+
+def _indicators(y: ArrayLike) -> Array:
+    labels = np.asarray(y)
+    if labels.ndim != 1:
+        raise ValueError(f"y has shape {labels.shape}; with classes=True pass one label a row.")
+    if (missing := np.flatnonzero(labels != labels)).size:
+        raise ValueError(f"y has no label in row {missing[0]}; drop the row or fill it in.")
+    return labels[:, None] == np.array(list(dict.fromkeys(labels)), labels.dtype)
 
 
 def kernel_drift(before: ArrayLike, after: ArrayLike) -> float:

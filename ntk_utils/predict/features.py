@@ -7,9 +7,10 @@ from numpy.typing import ArrayLike
 
 from ntk_utils._checks import Array, Seed, as_generator
 from ntk_utils._machine import require_memory
+from ntk_utils._parallel import spans
 from ntk_utils.nets import Network
 from ntk_utils.nets.gradients import AffineGradient
-from ntk_utils.predict._gram import require_finite, spans
+from ntk_utils.predict._gram import require_finite
 
 _CHUNK_ENTRIES = 2_000_000
 

@@ -10,16 +10,25 @@ from numpy.typing import ArrayLike
 
 from ntk_utils._checks import (
     Array,
+    as_examples,
     as_inputs,
     as_number,
     as_real,
     as_targets,
+    column_names,
     require_choice,
+    require_same_columns,
     require_same_features,
 )
+from ntk_utils._linalg import inner_products
 from ntk_utils._machine import require_memory
+from ntk_utils.nets import Network
 from ntk_utils.predict import _gram
-from ntk_utils.predict._direct import EPSILON, Spectrum, require_eigen_memory
+from ntk_utils.predict._adapters import call_on_numbers_or_tokens
+from ntk_utils.predict._checked import CheckedKernel
+from ntk_utils.predict._direct import Spectrum, require_eigen_memory
+from ntk_utils.predict._rounding import EPSILON, epsilon_of, warn_of_coarse_entries
+from ntk_utils.predict.protocols import TangentModel
 
 
 def gradient_flow(
@@ -44,10 +53,12 @@ def gradient_flow(
 
     Parameters
     ----------
-    net : Network, FiniteNetwork or callable
+    net : Network, TangentModel, callable or "precomputed"
         A ``Network`` gives the distribution over initialisations at infinite width. A
-        ``FiniteNetwork`` gives the path of its own linearisation from its own initial outputs,
-        with the coupling between outputs. A kernel ``k(x1, x2=None)`` starts from zero.
+        ``FiniteNetwork``, or another :class:`~ntk_utils.predict.TangentModel`, gives the path of
+        its own linearisation from its own initial outputs, with the coupling between outputs. A
+        kernel ``k(x1, x2=None)`` starts from zero. So does ``"precomputed"``, for which ``x`` is
+        the (n, n) kernel matrix and ``x_test`` the (n_test, n) matrix ``k(x_test, x)``.
     x : array_like of shape (n, ...)
     y : array_like of shape (n,) or (n, outputs)
     x_test : array_like of shape (n_test, ...), optional
@@ -76,33 +87,49 @@ def gradient_flow(
     >>> gradient_flow(kernel, [[1, 0]], [1], t=5, learning_rate=0.1).mean.round(6)
     array([0.67232])
     """
-    # Copies, because the results are computed later, on access.
-    x = as_inputs(x).copy()
+    if isinstance(net, str):
+        require_choice(net, "net", ["precomputed"])
+    x, x_test = _as_rows(x, x_test, precomputed=isinstance(net, str))
     y = as_targets(y, len(x)).copy()
-    x_test = x if x_test is None else as_inputs(x_test, "x_test").copy()
-    require_same_features(x, x_test, ("x", "x_test"))
     require_choice(kernel, "kernel", ["ntk", "nngp"])
     ridge = as_number(ridge, "ridge", minimum=0)
     if learning_rate is not None:
         learning_rate = as_number(learning_rate, "learning_rate", positive=True)
     times = _as_times(t, whole=learning_rate is not None)
-    if not _is_infinite_network(net):
-        if not callable(net):
+    if not isinstance(net, Network):
+        if not (callable(net) or isinstance(net, str)):
             raise TypeError(
-                f"net={net!r} cannot be trained; pass a Network, a FiniteNetwork or a kernel."
+                f"net is a {type(net).__name__}, which cannot be trained; pass a Network, a "
+                "FiniteNetwork or a kernel."
             )
         if kernel != "ntk":
             raise ValueError(f"kernel={kernel!r} applies only to a Network; leave it out.")
     return Flow(net, x, y, x_test, times, kernel, ridge, learning_rate)
 
 
-def _is_infinite_network(net: Any) -> bool:
-    return hasattr(net, "kernels")
+def _as_rows(x: ArrayLike, x_test: ArrayLike | None, precomputed: bool) -> tuple[Array, Array]:
+    """Copies, because the results are computed later, on access."""
+    if precomputed:
+        # In the type it came in, which says how far its entries can be trusted.
+        coarse = np.asarray(x).dtype if epsilon_of(x) > EPSILON else np.float64
+        train = _gram.as_gram(x, "x").astype(coarse)
+        test = train if x_test is None else as_inputs(x_test, "x_test").copy()
+        _gram.require_cross_shape(test, len(train), "x_test")
+    else:
+        train = as_examples(x).copy()
+        test = train if x_test is None else as_examples(x_test, "x_test").copy()
+        require_same_features(train, test, ("x", "x_test"))
+    require_same_columns(column_names(x), column_names(x_test), ("x", "x_test"))
+    return train, test
 
 
 def _as_times(t: Any, whole: bool) -> Array:
     raw = np.asarray(t)
-    forever = raw == math.inf if raw.dtype.kind == "f" else np.zeros(raw.shape, bool)
+    forever = np.zeros(raw.shape, bool)
+    if raw.dtype.kind in "fO":
+        forever = np.asarray(raw == math.inf)
+        if np.any((raw != raw) | (raw == -math.inf)):
+            raise ValueError("t holds nan or -inf; pass times from 0 to inf.")
     times = np.array(as_real(np.where(forever, 0, raw) if forever.any() else raw, "t"))
     if times.ndim > 1 or times.size == 0:
         raise ValueError(f"t has shape {times.shape}; pass a number or a list of numbers.")
@@ -115,6 +142,22 @@ def _as_times(t: Any, whole: bool) -> Array:
         )
     times[forever] = math.inf
     return times
+
+
+def _coupled_kernel(model: TangentModel, x1: Array, x2: Array | None = None) -> Array:
+    """The model's kernel as one matrix, with a row for each output of each example."""
+    if x2 is None:
+        blocks = call_on_numbers_or_tokens(lambda x: model.ntk_blocks(x, None), x1)
+    else:
+        blocks = call_on_numbers_or_tokens(model.ntk_blocks, x1, x2)
+    blocks, outputs = np.asarray(blocks), model.outputs
+    _require_shape(blocks, (len(x1), len(x1 if x2 is None else x2), outputs, outputs), "ntk_blocks")
+    return blocks.transpose(0, 2, 1, 3).reshape(len(x1) * outputs, -1)
+
+
+def _require_shape(result: Array, shape: tuple[int, ...], source: str) -> None:
+    if result.shape != shape:
+        raise ValueError(f"{source} returned shape {result.shape}; it must return {shape}.")
 
 
 class Flow:
@@ -138,7 +181,7 @@ class Flow:
         self._net, self._x, self._y, self._x_test = net, x, y, x_test
         self._times, self._kernel = times, kernel
         self._ridge, self._learning_rate = ridge, learning_rate
-        self._finite = hasattr(net, "ntk_blocks")
+        self._finite = isinstance(net, TangentModel)
         columns = y.reshape(len(y), -1)
         if self._finite:
             if columns.shape[1] != net.outputs:
@@ -146,19 +189,49 @@ class Flow:
                     f"y has shape {y.shape} but net has {net.outputs} outputs; "
                     "pass one column for each."
                 )
-            columns = (columns - net(x)).reshape(-1, 1)
+            columns = (columns - self._initial_outputs(x)).reshape(-1, 1)
         require_eigen_memory(len(columns))
-        self._spectrum = Spectrum(self._training_kernel(x))
+        require_memory(
+            8 * times.size * (6 * len(columns) + 2 * columns.size + 3 * len(x_test) * y[0].size),
+            f"A flow of {times.size:,} times over {len(x):,} rows",
+            "Pass fewer times.",
+        )
+        gram, epsilon = self._training_gram()
+        diagonal = gram.diagonal().copy()
+        self._spectrum = Spectrum(gram)
         self._projected = self._spectrum.vectors.T @ columns
         self._gains = self._gain(times.ravel())
+        self._spectrum.warn_of_loss(ridge, stacklevel=3)
+        if epsilon > EPSILON:
+            last = self._spectrum.vectors @ (self._gains[times.argmax(), :, None] * self._projected)
+            remedy = "raise the ridge or stop earlier"
+            warn_of_coarse_entries(epsilon, diagonal, last, columns, remedy, stacklevel=3)
 
-    def _training_kernel(self, x1: Array, x2: Array | None = None) -> Array:
+    def _initial_outputs(self, x: Array) -> Array:
+        outputs = as_real(call_on_numbers_or_tokens(self._net, x), "the model's output")
+        _require_shape(outputs, (len(x), self._net.outputs), "The model")
+        return outputs
+
+    def _checked_kernel(self) -> CheckedKernel:
         net = self._net
-        if self._finite and net.outputs > 1:
-            blocks = net.ntk_blocks(x1, x2).transpose(0, 2, 1, 3)
-            return np.asarray(blocks, float).reshape(len(x1) * net.outputs, -1)
-        kernel = getattr(net, self._kernel) if self._finite or _is_infinite_network(net) else net
-        return _gram.own_gram(kernel, x1) if x2 is None else _gram.evaluate(kernel, x1, x2)
+        return CheckedKernel(getattr(net, self._kernel) if isinstance(net, Network) else net)
+
+    def _training_gram(self) -> tuple[Array, float]:
+        """A matrix that may be overwritten, and the rounding of its entries."""
+        if isinstance(self._net, str):
+            return self._x.astype(np.float64), epsilon_of(self._x)
+        if self._finite:
+            blocks = _coupled_kernel(self._net, self._x)
+            return _gram.as_gram(blocks, "ntk_blocks").copy(), epsilon_of(blocks)
+        kernel = self._checked_kernel()
+        return kernel.own_gram(self._x), kernel.epsilon
+
+    def _cross(self, x_test: Array) -> Array:
+        if isinstance(self._net, str):
+            return x_test
+        if self._finite:
+            return as_real(_coupled_kernel(self._net, x_test, self._x), "ntk_blocks")
+        return self._checked_kernel()(x_test, self._x)
 
     def _gain(self, times: Array) -> Array:
         """Eigenvalues of K⁻¹(I − exp(−tK)), or of its discrete form: shape (times, n)."""
@@ -198,13 +271,13 @@ class Flow:
         gains = self._gains.T[:, :, None] * self._projected[:, None, :]
         coefficients = np.tensordot(self._spectrum.vectors, gains, axes=1)
         moved = [
-            np.tensordot(self._training_kernel(self._x_test[rows], self._x), coefficients, axes=1)
+            np.tensordot(self._cross(self._x_test[rows]), coefficients, axes=1)
             for rows in self._test_chunks()
         ]
         shape = (len(self._x_test), *self._y.shape[1:])
         mean = np.concatenate(moved).swapaxes(0, 1).reshape(-1, *shape)
         if self._finite:
-            mean = mean + self._net(self._x_test).reshape(shape)
+            mean = mean + self._initial_outputs(self._x_test).reshape(shape)
         return self._by_time(mean)
 
     @cached_property
@@ -231,13 +304,13 @@ class Flow:
         prior = self._net.nngp(self._x_test)
         cov = np.empty((len(self._gains), size, size))
         for index, (left, right) in enumerate(self._covariance_changes(self._x_test)):
-            change = left @ right.T
+            change = inner_products(left, right)
             cov[index] = prior + (change + change.T) / 2
             np.fill_diagonal(cov[index], np.maximum(cov[index].diagonal(), 0))
         return self._by_time(cov)
 
     def _require_ensemble(self, name: str) -> None:
-        if not _is_infinite_network(self._net):
+        if not isinstance(self._net, Network):
             raise TypeError(
                 f"{name} is taken over initialisations, and one FiniteNetwork or a bare kernel "
                 "has a single path; pass a Network as net."

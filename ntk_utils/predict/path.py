@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike
 from ntk_utils._checks import Array, as_real, as_targets
 from ntk_utils.predict._direct import Spectrum, require_eigen_memory
 from ntk_utils.predict._gram import as_gram, require_finite
-
-# A row with less squared weight than this in the null space is taken to have none.
-_NULL_WEIGHT = 1e-12
+from ntk_utils.predict._leave_one_out import best_index, ordinary_rows, solve_path
+from ntk_utils.predict._rounding import epsilon_of, warn_of_coarse_entries
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +31,9 @@ class RidgePath:
     eigenvalues : ndarray of shape (n,)
         Of the kernel matrix, largest first.
     best_index : int
-        Position of the ridge with the smallest leave-one-out error.
+        Position of the ridge with the smallest leave-one-out error. Rows far from the rest cannot
+        decide it alone: only ridges that keep the other rows' error within 10% of its least are
+        considered.
     """
 
     ridges: Array
@@ -46,7 +47,7 @@ class RidgePath:
 
     @property
     def best_ridge(self) -> float:
-        """The ridge with the smallest leave-one-out error."""
+        """The ridge at ``best_index``."""
         return float(self.ridges[self.best_index])
 
     def predict(self, cross: ArrayLike) -> Array:
@@ -87,50 +88,45 @@ def ridge_path(gram: ArrayLike, y: ArrayLike, ridges: ArrayLike) -> RidgePath:
     >>> path.best_ridge
     0.0
     """
-    gram = as_gram(gram, "gram")
-    n = len(gram)
+    matrix = as_gram(gram, "gram")
+    n = len(matrix)
     y = as_targets(y, n)
     ridges = _as_ridges(ridges)
     require_eigen_memory(n)
-    spectrum = Spectrum(gram.copy())
-    vectors, columns = spectrum.vectors, y.reshape(n, -1)
-    projected, weights = vectors.T @ columns, np.square(vectors)
-
-    inverses = np.stack([spectrum.inverse(ridge) for ridge in ridges])
-    with np.errstate(over="ignore", invalid="ignore"):
-        scaled = inverses[:, :, None] * projected
-        coefficients = np.moveaxis(np.tensordot(vectors, scaled, axes=(1, 1)), 0, 1)
-    require_finite(coefficients, "The coefficients")
-    numerators, denominators = coefficients.copy(), inverses @ weights.T
-    likelihood = np.full(len(ridges), np.inf)
-    for index, ridge in enumerate(ridges):
-        null = ~spectrum.resolved(ridge)
-        if null.any():
-            # As r → 0 the null space's 1/r swamps c and G in each row that it touches.
-            null_weight = weights @ null
-            touched = null_weight > _NULL_WEIGHT
-            numerators[index, touched] = (vectors @ (null[:, None] * projected))[touched]
-            denominators[index, touched] = null_weight[touched]
-        else:
-            normaliser = np.log(spectrum.values + ridge).sum() + n * math.log(2 * math.pi)
-            misfit = np.vdot(projected, scaled[index])
-            likelihood[index] = (misfit + columns.shape[1] * normaliser) / 2
-    residuals = numerators / denominators[:, :, None]
+    spectrum, columns = Spectrum(matrix.copy()), y.reshape(n, -1)
+    coefficients, residuals, _ = solve_path(spectrum, columns, ridges)
     with np.errstate(over="ignore"):
         loo_error = require_finite(np.square(residuals).mean(axis=(1, 2)), "The squared error")
-    # In units of the largest target, so that tiny errors do not all round to zero.
-    relative = np.square(residuals / (np.abs(columns).max() or 1)).sum(axis=(1, 2))
+    spectrum.warn_of_loss(min(ridges[ridges > 0], default=0.0), stacklevel=2)
+    warn_of_coarse_entries(
+        epsilon_of(gram),
+        matrix.diagonal(),
+        coefficients,
+        columns,
+        "leave out the smallest ridges",
+        stacklevel=2,
+    )
+    projected, equal = spectrum.vectors.T @ columns, np.ones(n)
     shape = (len(ridges), *y.shape)
     return RidgePath(
         ridges=ridges,
         coefficients=coefficients.reshape(shape),
         loo_predictions=(columns - residuals).reshape(shape),
         loo_error=loo_error,
-        effective_dimension=inverses @ spectrum.values,
-        negative_log_likelihood=likelihood,
+        effective_dimension=np.array([spectrum.inverse(r) @ spectrum.values for r in ridges]),
+        negative_log_likelihood=np.array([_likelihood(spectrum, projected, r) for r in ridges]),
         eigenvalues=spectrum.values[::-1],
-        best_index=int(relative.argmin()),
+        best_index=best_index(residuals, columns, equal, ordinary_rows(matrix, equal)),
     )
+
+
+def _likelihood(spectrum: Spectrum, projected: Array, ridge: float) -> float:
+    if not spectrum.resolved(ridge).all():
+        return math.inf
+    n, outputs = projected.shape
+    normaliser = np.log(spectrum.values + ridge).sum() + n * math.log(2 * math.pi)
+    misfit = np.vdot(projected, spectrum.inverse(ridge)[:, None] * projected)
+    return float(misfit + outputs * normaliser) / 2
 
 
 def _as_ridges(values: ArrayLike) -> Array:

@@ -1,7 +1,9 @@
-"""Kernel ridge regression, behind one interface for every solver."""
+"""Kernel ridge regression: the model. Its solvers are in ``_solvers``."""
 
 import math
 import warnings
+from collections.abc import Callable
+from dataclasses import fields
 from typing import Any, Self
 
 import numpy as np
@@ -11,28 +13,42 @@ from ntk_utils._checks import (
     Array,
     Seed,
     as_count,
+    as_examples,
     as_float_type,
     as_generator,
     as_inputs,
     as_number,
     as_real,
     as_targets,
+    as_weights,
+    column_names,
     require_choice,
+    require_same_columns,
     require_same_features,
 )
-from ntk_utils._machine import thread_count
-from ntk_utils._parallel import one_blas_thread, progress_bar
-from ntk_utils.predict import _gram, _plan
-from ntk_utils.predict._direct import Factor, factorize
-from ntk_utils.predict._gram import Kernel
-from ntk_utils.predict._iterative import solve_iteratively
-from ntk_utils.predict._nystrom import nystrom_regression
+from ntk_utils._machine import as_jobs
+from ntk_utils._parallel import one_blas_thread, progress_bar, spans
+from ntk_utils.predict import _gram, _solvers
+from ntk_utils.predict._adapters import KernelFunction, Lookup
+from ntk_utils.predict._checked import CheckedKernel
+from ntk_utils.predict._direct import EigenFactor, Factor
+from ntk_utils.predict._leave_one_out import LeftOut, leave_out_rows
+from ntk_utils.predict._rounding import EPSILON, epsilon_of, warn_of_coarse_entries
+from ntk_utils.predict._solvers.plan import as_bytes, prediction_block
+from ntk_utils.predict._solvers.system import Options, Outcome, System
+from ntk_utils.predict.protocols import TangentModel
 
 _LONG_PREDICTION = 100_000_000  # kernel entries
 
 
 class ConvergenceWarning(UserWarning):
     """Conjugate gradients stopped with a residual above the tolerance."""
+
+
+def _is_dask_client(client: Any) -> bool:
+    from distributed import Client  # here, because Dask is an extra
+
+    return isinstance(client, Client)
 
 
 class KernelRidge:
@@ -44,18 +60,20 @@ class KernelRidge:
     Parameters
     ----------
     kernel : callable or "precomputed"
-        ``k(x1, x2=None)``, such as ``net.ntk``. With ``"precomputed"``, ``fit`` takes the (n, n)
-        kernel matrix and ``predict`` the (n_test, n) matrix ``k(x_test, x)``.
+        ``k(x1, x2=None)``, such as ``net.ntk``, or a :class:`~ntk_utils.predict.Kernel`. With
+        ``"precomputed"``, ``fit`` takes the (n, n) kernel matrix and ``predict`` the (n_test, n)
+        matrix ``k(x_test, x)``.
     ridge : float
         :math:`r \ge 0`. It is absolute: not scaled by :math:`n` or by the kernel's diagonal.
     solver : {"auto", "cholesky", "cg", "nystrom"}
         ``"cholesky"`` factorises the whole matrix. ``"cg"``, preconditioned conjugate gradients,
         stores as much of it as ``memory`` allows and recomputes the rest. ``"nystrom"``
         approximates it from ``rank`` random rows. ``"auto"`` takes Cholesky if that fits and
-        ``"cg"`` if not, and refuses more than an estimated :math:`10^{15}` operations.
+        ``"cg"`` if not, and refuses more than an estimated :math:`10^{15}` operations, or 12
+        hours of evaluating the kernel.
     memory : str or float, optional
         What the solver may allocate beside the data, as ``"1GB"`` or in bytes; with a client, on
-        each worker too. By default 70% of the machine's memory, or of its container's.
+        each worker too. By default 70% of what the machine, container and ``ulimit`` allow.
     client : dask.distributed.Client, optional
         Build and keep the kernel's blocks on this cluster's workers, for ``"cg"``.
     dtype : {"float64", "float32"}
@@ -70,9 +88,9 @@ class KernelRidge:
     rng : int or Generator
         Chooses the sampled rows.
     n_jobs : int, optional
-        Threads that build and multiply blocks in ``"cg"``; by default one for each core.
+        Threads for a network's kernel and for the blocks of ``"cg"``; by default one a core.
     progress : bool, optional
-        Whether ``"cg"`` and large predictions show progress bars; by default only when slow.
+        Whether to show estimates of time and progress bars; by default only for slow work.
 
     Attributes
     ----------
@@ -104,9 +122,14 @@ class KernelRidge:
     array([ 2., -1.])
     """
 
+    # For a fit without weights or column names, and for pickles that have none.
+    _roots: Array | None = None
+    _column_names: tuple[Any, ...] = ()
+    _left_out: tuple[Array, LeftOut] | None = None
+
     def __init__(
         self,
-        kernel: Kernel | str,
+        kernel: KernelFunction | str,
         *,
         ridge: float,
         solver: str = "auto",
@@ -122,15 +145,15 @@ class KernelRidge:
     ) -> None:
         if isinstance(kernel, str):
             require_choice(kernel, "kernel", ["precomputed"])
-        elif not callable(kernel) or hasattr(kernel, "ntk"):
+        elif not callable(kernel) or isinstance(kernel, TangentModel):
             raise TypeError(
                 f"kernel is a {type(kernel).__name__}; pass a function such as net.ntk, or "
                 "'precomputed' with the matrix given to fit."
             )
-        require_choice(solver, "solver", ["auto", "cholesky", "cg", "nystrom"])
+        require_choice(solver, "solver", ["auto", *_solvers.SOLVERS])
         self.kernel, self.solver, self.client = kernel, solver, client
         self.ridge = as_number(ridge, "ridge", minimum=0)
-        self.memory = None if memory is None else _plan.as_bytes(memory)
+        self.memory = None if memory is None else as_bytes(memory)
         self.dtype = as_float_type(dtype)
         self.rank = None if rank is None else as_count(rank, "rank")
         if tolerance is None:
@@ -138,162 +161,129 @@ class KernelRidge:
         self.tolerance = as_number(tolerance, "tolerance", positive=True)
         self.max_iterations = as_count(max_iterations, "max_iterations")
         as_generator(rng)
-        thread_count(n_jobs)
+        as_jobs(n_jobs)
         self.rng, self.n_jobs, self.progress = rng, n_jobs, progress
-        if client is not None and not hasattr(client, "who_has"):
+        if client is not None and not _is_dask_client(client):
             raise TypeError(f"client={client!r} is not a dask.distributed.Client; pass one.")
         if client is not None and isinstance(kernel, str):
             raise ValueError("Workers cannot build a 'precomputed' kernel; leave client out.")
-        if self._needs_blocks and solver not in ("auto", "cg"):
+        if (client is not None or self.dtype != np.float64) and solver not in ("auto", "cg"):
             raise ValueError(
                 f"solver={solver!r} takes neither a client nor dtype='float32'; pass solver='cg'."
             )
-
-    @property
-    def _needs_blocks(self) -> bool:
-        return self.client is not None or self.dtype != np.float64
 
     def __getstate__(self) -> dict[str, Any]:
         """A client cannot be pickled, and predictions do not need it."""
         return self.__dict__ | {"client": None}
 
-    def fit(self, x: ArrayLike, y: ArrayLike) -> Self:
-        """Fit to ``x``, one example per row, and ``y`` of shape ``(n,)`` or ``(n, outputs)``."""
+    def fit(self, x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        r"""Fit to ``x``, one example per row, and ``y`` of shape ``(n,)`` or ``(n, outputs)``.
+
+        ``sample_weight`` multiplies each row's squared error, so that a weight of 3 is three copies
+        of the row, and 0 is none. The system becomes :math:`(K + rW^{-1})\,c = y`, and
+        ``residual_`` weighs the rows likewise.
+        """
+        return self._fit(x, y, sample_weight, _solvers.solve)
+
+    def _fit(
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        solve: Callable[[System, Options], Outcome],
+    ) -> Self:
         # An earlier fit must neither hold its memory nor outlive a failure of this one.
         self.__dict__.pop("coefficients_", None)
         self._factor: Factor | None = None
+        self._left_out, self._column_names = None, column_names(x)
         if isinstance(self.kernel, str):
             gram = _gram.as_gram(x, "x")
-            kernel: Kernel = _gram.Lookup(gram)
+            kernel = CheckedKernel(Lookup(gram), epsilon=epsilon_of(x))
             x = np.arange(len(gram))[:, None]
         else:
-            kernel, x = self.kernel, as_inputs(x)
-        y = as_targets(y, len(x))
+            kernel, x = CheckedKernel(self.kernel, self.n_jobs, self.progress), as_examples(x)
+        y, weights = as_targets(y, len(x)), as_weights(sample_weight, len(x))
         columns = y.reshape(len(x), -1)
-        self._centres: Array | slice = slice(None)
-        self.iterations_, self.residual_history_, self._converged = 0, np.empty(0), True
-        budget = _plan.budget_for(self.memory)
-        self.solver_ = self._choose_solver(kernel, x, budget)
-        solve = {"cholesky": self._cholesky, "cg": self._cg, "nystrom": self._nystrom}[self.solver_]
-        coefficients = _gram.require_finite(solve(kernel, x, columns, budget), "The coefficients")
-        self._x, self._y = x[self._centres].copy(), y.copy()
+        rows = slice(None) if weights.all() else np.flatnonzero(weights)
+        system = System(kernel, x[rows], columns[rows], np.sqrt(weights[rows]), self.ridge)
+        options = Options(**{field.name: getattr(self, field.name) for field in fields(Options)})
+        outcome = solve(system, options)
+
+        self._centres = (
+            rows if outcome.centres is None else np.arange(len(x))[rows][outcome.centres]
+        )
+        coefficients = np.zeros_like(columns)
+        coefficients[self._centres] = _gram.require_finite(outcome.coefficients, "The coefficients")
+        self._x, self._y, self._roots = x[self._centres].copy(), y.copy(), system.roots
+        self.ridge, self.solver_, self._factor = outcome.ridge, outcome.solver, outcome.factor
+        self.residual_, self.stored_share_ = outcome.residual, outcome.stored_share
+        self.iterations_, self.residual_history_ = len(outcome.history), np.array(outcome.history)
         self.coefficients_ = coefficients.reshape(y.shape)
-        if not self._converged:
+        self._warn_of_shortfall(system, outcome)
+        return self
+
+    def _warn_of_shortfall(self, system: System, outcome: Outcome) -> None:
+        if not outcome.converged:
             singular = " A singular matrix leaves one even when solved." if self.ridge == 0 else ""
             warnings.warn(
                 f"After {self.iterations_} iterations the relative residual is "
                 f"{self.residual_:.2g}, above tolerance={self.tolerance:g}.{singular} Raise ridge, "
                 "rank or max_iterations, keep dtype='float64', or use solver='cholesky'.",
                 ConvergenceWarning,
-                stacklevel=2,
+                stacklevel=4,
             )
-        return self
-
-    def _choose_solver(self, kernel: Kernel, x: Array, budget: float) -> str:
-        if self.solver != "auto":
-            return self.solver
-        fits = _gram.gram_bytes(kernel, len(x)) <= budget
-        modest = _plan.cholesky_work(len(x), x[0].size) <= _plan.WORK_LIMIT
-        return "cholesky" if fits and modest and not self._needs_blocks else "cg"
-
-    def _cholesky(self, kernel: Kernel, x: Array, columns: Array, budget: float) -> Array:
-        if self.solver == "cholesky":
-            budget = _plan.budget_for(self.memory or math.inf)
-        _plan.require_budget(
-            _gram.gram_bytes(kernel, len(x)),
-            budget,
-            f"solver='cholesky' on {len(x):,} rows",
-            "Pass solver='cg' or solver='nystrom'.",
-        )
-        gram = _gram.own_gram(kernel, x)
-        factor = self._factor = factorize(gram, self.ridge, self.memory)
-        with np.errstate(over="ignore", invalid="ignore"):
-            coefficients = factor.solve(columns)
-            residual = columns - factor.multiply(coefficients)
-        self.residual_, self.stored_share_ = _gram.relative_residual(residual, columns), 1.0
-        return coefficients
-
-    def _cg(self, kernel: Kernel, x: Array, columns: Array, budget: float) -> Array:
-        (n, outputs), threads = columns.shape, thread_count(self.n_jobs)
-        worker_budgets = {}
-        if self.client is not None:
-            from ntk_utils.predict import _cluster  # here, because Dask is an extra
-
-            worker_budgets = _cluster.worker_budgets(self.client, self.memory)
-        if self.solver == "auto":
-            stored = (sum(worker_budgets.values()) or budget) / self.dtype.itemsize
-            _plan.require_modest_work(_plan.cg_work(n, x[0].size, outputs, stored), n)
-        outcome = solve_iteratively(
-            kernel,
-            x,
-            columns,
-            ridge=self.ridge,
-            layout=_plan.plan_layout(n, outputs, self.rank, threads, budget),
-            dtype=self.dtype,
-            client=self.client,
-            worker_budgets=worker_budgets,
-            tolerance=self.tolerance,
-            max_iterations=self.max_iterations,
-            threads=threads,
-            progress=self.progress,
-            rng=as_generator(self.rng),
-        )
-        self.residual_, self.residual_history_ = outcome.residual, np.array(outcome.history)
-        self.iterations_, self.stored_share_ = len(outcome.history), outcome.stored_share
-        self._converged = outcome.converged
-        return outcome.coefficients
-
-    def _nystrom(self, kernel: Kernel, x: Array, columns: Array, budget: float) -> Array:
-        rank = _plan.nystrom_rank(len(x), self.rank, budget)
-        self._centres, on_centres, self.residual_ = nystrom_regression(
-            kernel, x, columns, self.ridge, rank, as_generator(self.rng)
-        )
-        self.stored_share_ = (rank / len(x)) ** 2
-        coefficients = np.zeros_like(columns)
-        coefficients[self._centres] = on_centres
-        return coefficients
+        if isinstance(outcome.factor, EigenFactor):
+            outcome.factor.spectrum.warn_of_loss(self.ridge, stacklevel=4)
+        if (epsilon := system.kernel.epsilon) > EPSILON:
+            diagonal = system.kernel.diagonal(self._x)
+            warn_of_coarse_entries(
+                epsilon, diagonal, outcome.coefficients, system.y, "raise the ridge", stacklevel=4
+            )
 
     def _require_fit(self) -> None:
-        if not hasattr(self, "coefficients_"):
+        if "coefficients_" not in vars(self):
             raise ValueError("This KernelRidge has not been fitted; call fit(x, y) first.")
 
     def _as_test_inputs(self, x: ArrayLike) -> Array:
         self._require_fit()
-        x = as_inputs(x)
-        if not isinstance(self.kernel, str):
-            require_same_features(x, self._x, ("x", "the training x"))
-        elif x.shape[1:] != self._y.shape[:1]:
-            raise ValueError(
-                f"x has shape {x.shape}; with kernel='precomputed' pass k(x_test, x_train), "
-                f"of shape (n_test, {len(self._y)})."
-            )
-        return x
+        names = ("the training x", "x")
+        if isinstance(self.kernel, str):
+            inputs = as_inputs(x)
+            _gram.require_cross_shape(inputs, len(self._y), "x")
+        else:
+            inputs = as_examples(x)
+            require_same_features(inputs, self._x, names[::-1])
+        require_same_columns(self._column_names, column_names(x), names)
+        return inputs
 
     def _cross(self, x: Array, among: slice) -> Array:
         """The kernel between ``x`` and a run of the rows that carry coefficients."""
         if isinstance(self.kernel, str):
             return x[:, self._x[among, 0]]
-        return _gram.evaluate(self.kernel, x, self._x[among])
+        return CheckedKernel(self.kernel, self.n_jobs)(x, self._x[among])
 
     def predict(self, x: ArrayLike) -> Array:
         """Predictions at ``x``, shaped like ``y``. Rows are taken a chunk at a time."""
         x = self._as_test_inputs(x)
         coefficients = self.coefficients_[self._centres]
         result = np.zeros((len(x), *coefficients.shape[1:]))
-        size = _plan.prediction_block(self.memory)
-        runs, long = _gram.spans(len(x), size), len(x) * len(coefficients) > _LONG_PREDICTION
+        size = prediction_block(self.memory)
+        runs, long = spans(len(x), size), len(x) * len(coefficients) > _LONG_PREDICTION
         with (
             np.errstate(over="ignore", invalid="ignore"),
             progress_bar(len(runs), "predictions", long and self.progress) as bar,
         ):
             for rows in runs:
-                for among in _gram.spans(len(coefficients), size):
+                for among in spans(len(coefficients), size):
                     block = self._cross(x[rows], among)
                     with one_blas_thread:  # idle BLAS threads would spin during the next block
                         result[rows] += block @ coefficients[among]
                     del block
                 bar.update()
         return _gram.require_finite(result, "The prediction")
+
+    def _weight_roots(self) -> Array:
+        return np.ones(len(self._x)) if self._roots is None else self._roots
 
     def _factor_for(self, method: str) -> Factor:
         self._require_fit()
@@ -315,12 +305,13 @@ class KernelRidge:
         if prior is None:
             if isinstance(self.kernel, str):
                 raise ValueError("With kernel='precomputed', pass prior=, the k(x, x) of each row.")
-            prior = _gram.diagonal(self.kernel, x)
+            prior = CheckedKernel(self.kernel).diagonal(x)
         prior = as_real(prior, "prior")
         if prior.shape != (len(x),):
             raise ValueError(f"prior has shape {prior.shape}; pass k(x, x) with shape ({len(x)},).")
+        roots = self._weight_roots()
         explained = [
-            np.square(factor.whiten(self._cross(x[rows], slice(None)).T)).sum(axis=0)
+            np.square(factor.whiten((self._cross(x[rows], slice(None)) * roots).T)).sum(axis=0)
             for rows in _gram.row_chunks(len(x), len(self._x))
         ]
         return np.maximum(prior - np.concatenate(explained), 0)
@@ -332,13 +323,23 @@ class KernelRidge:
     def negative_log_likelihood(self) -> float:
         r"""The negative log marginal likelihood, :math:`-\log \mathcal N(y;\, 0,\, K + rI)`.
 
-        It is a total over examples and outputs, not a mean.
+        It is a total over examples and outputs, not a mean. With weights, :math:`rW^{-1}` replaces
+        :math:`rI`.
         """
-        factor, n = self._factor_for("negative_log_likelihood"), len(self._y)
+        factor, n = self._factor_for("negative_log_likelihood"), len(self._x)
         if factor.rank < n:
             raise ValueError(
                 f"With ridge={self.ridge:g} the matrix has rank {factor.rank} of {n}, so y has no "
                 "density; pass a larger ridge."
             )
         normaliser = factor.log_determinant() + n * math.log(2 * math.pi)
-        return float(np.vdot(self._y, self.coefficients_) + self._y.size // n * normaliser) / 2
+        normaliser -= 2 * np.log(self._weight_roots()).sum()
+        return float(np.vdot(self._y, self.coefficients_) + self._y[0].size * normaliser) / 2
+
+    def _leave_out(self) -> tuple[Array, LeftOut]:
+        """Some of the weighted rows, and for each the fit to all the others. Computed once."""
+        if self._left_out is None:
+            columns = self._y.reshape(len(self._y), -1)[self._centres]
+            factor = self._factor_for("Leaving rows out")
+            self._left_out = leave_out_rows(factor, columns, self._weight_roots(), self.ridge)
+        return self._left_out

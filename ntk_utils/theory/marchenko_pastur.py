@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 
 from ntk_utils._checks import Array, as_number, as_real
-from ntk_utils.predict._gram import spans
+from ntk_utils._parallel import spans
 
 # A real point x is approached as x(1 + i * _HEIGHT).
 _HEIGHT = 1e-13

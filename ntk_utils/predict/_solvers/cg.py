@@ -28,11 +28,15 @@ def conjugate_gradients(
     columns: Array,
     *,
     scale: float,
+    sizes: Array | float = 1.0,
     tolerance: float,
     max_iterations: int,
     bar: Any,
 ) -> Solution:
     """Solve A·c = columns, where ``multiply(v, precise)`` is A·v and ``scale`` is about ‖A‖.
+
+    Where rows are very unequal, ``sizes`` is a column of their sizes D, and ``scale`` is about
+    ‖D⁻¹AD⁻¹‖.
 
     The recurrence's own residual drifts from the true one, so its word is never taken: each run
     ends by recomputing the residual, and another starts from there for as long as that helps.
@@ -48,7 +52,7 @@ def conjugate_gradients(
         return value <= 0.8 * tolerance or len(history) >= max_iterations
 
     while error > tolerance and len(history) < max_iterations:
-        proposal = solution + _run(multiply, precondition, residual, columns, scale, record)
+        proposal = solution + _run(multiply, precondition, residual, columns, scale, sizes, record)
         new_residual = columns - multiply(proposal, True)
         previous, new_error = error, relative_residual(new_residual, columns)
         if new_error < error or not solution.any():
@@ -64,6 +68,7 @@ def _run(
     residual: Array,
     targets: Array,
     scale: float,
+    sizes: Array | float,
     record: Callable[[float], bool],
 ) -> Array:
     """Block conjugate gradients from zero: each output is searched along all outputs' directions.
@@ -72,7 +77,7 @@ def _run(
     """
     step = best = np.zeros_like(residual)
     smallest = np.inf
-    directions = _orthonormal(precondition(residual))
+    directions = _orthonormal(sizes * precondition(residual)) / sizes
     while directions.size:
         images = multiply(directions, False)
         curvatures, rotation = np.linalg.eigh(directions.T @ images)
@@ -92,7 +97,7 @@ def _run(
         if record(error) or error > _DIVERGED * smallest:
             break
         search = precondition(residual)
-        directions = _orthonormal(search - directions @ (images.T @ search))
+        directions = _orthonormal(sizes * (search - directions @ (images.T @ search))) / sizes
     return best
 
 

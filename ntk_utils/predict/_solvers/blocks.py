@@ -1,7 +1,5 @@
 """A kernel matrix held as blocks of its lower triangle: some stored, the rest recomputed."""
 
-import functools
-import inspect
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -9,26 +7,16 @@ from typing import Any
 import numpy as np
 
 from ntk_utils._checks import Array
-from ntk_utils._parallel import progress_bar, run_tasks
-from ntk_utils.predict import _gram
-from ntk_utils.predict._gram import Kernel
+from ntk_utils._parallel import progress_bar, run_tasks, spans
+from ntk_utils.predict._checked import CheckedKernel
 
 BLOCK_ROWS = 1024
 # A slab of a block stays in cache between its two products.
 _SLAB_ROWS = 256
 
 
-def serial_kernel(kernel: Kernel) -> Kernel | None:
-    """``kernel`` on one thread and with no bar, if it is safe to call from several threads."""
-    if not _gram.is_library_kernel(kernel):
-        return None
-    if not {"n_jobs", "progress"} <= inspect.signature(kernel).parameters.keys():
-        return None
-    return functools.partial(kernel, n_jobs=1, progress=False)
-
-
 def lower_triangle(n: int, size: int) -> list[tuple[slice, slice]]:
-    runs = _gram.spans(n, size)
+    runs = spans(n, size)
     return [(rows, columns) for index, rows in enumerate(runs) for columns in runs[: index + 1]]
 
 
@@ -50,7 +38,7 @@ class Block:
     """The kernel between two runs of rows, stored as ``dtype`` or, for None, never stored."""
 
     def __init__(
-        self, kernel: Kernel, x1: Array, x2: Array, place: tuple[slice, slice], dtype: Any
+        self, kernel: CheckedKernel, x1: Array, x2: Array, place: tuple[slice, slice], dtype: Any
     ) -> None:
         self._kernel, self._x1, self._x2 = kernel, x1, x2
         self.rows, self.columns = place
@@ -67,8 +55,8 @@ class Block:
 
     def _compute(self) -> Array:
         if self.rows == self.columns:
-            return _gram.own_gram(self._kernel, self._x1)
-        return _gram.evaluate(self._kernel, self._x1, self._x2)
+            return self._kernel.own_gram(self._x1)
+        return self._kernel(self._x1, self._x2)
 
     def add_product(self, vectors: Array, out: Array, precise: bool) -> None:
         """Add this block's share of K·vectors to ``out``, and its mirror image's share."""
@@ -78,7 +66,7 @@ class Block:
         dtype = np.float64 if precise else values.dtype
         right = vectors[self.columns].astype(dtype, copy=False)
         left = vectors[self.rows].astype(dtype, copy=False)
-        for run in _gram.spans(len(values), _SLAB_ROWS):
+        for run in spans(len(values), _SLAB_ROWS):
             slab = values[run].astype(dtype, copy=False)
             out[self.rows][run] += np.multiply(slab @ right, scale, dtype=np.float64)
             if self.rows != self.columns:
@@ -102,8 +90,7 @@ def multiply_blocks(blocks: Sequence[Block], vectors: Array, precise: bool, thre
             if not stop.is_set():
                 block.add_product(vectors, sums[share], precise)
 
-    with progress_bar(None, "", False) as silent:
-        run_tasks(work, range(threads), threads, silent)
+    run_tasks(work, range(threads), threads)
     return sums.sum(axis=0) * scale
 
 
@@ -112,7 +99,7 @@ class LocalBlocks:
 
     def __init__(
         self,
-        kernel: Kernel,
+        kernel: CheckedKernel,
         x: Array,
         *,
         dtype: np.dtype[Any],
@@ -124,18 +111,17 @@ class LocalBlocks:
         places = lower_triangle(len(x), size)
         kept = choose_stored(places, budget / dtype.itemsize)
         self.stored_share = stored_share(places, kept)
-        serial = serial_kernel(kernel)
-        # A reader's own kernel need not be safe to call from two threads at once.
-        self._threads = threads if serial or all(kept) else 1
+        serial = kernel.serial()
+        self._threads = threads if kernel.thread_safe or all(kept) else 1
         built = {}
 
         def build(index: int, stop: threading.Event) -> None:
             rows, columns = place = places[index]
             storage = dtype if kept[index] else None
-            built[index] = Block(serial or kernel, x[rows], x[columns], place, storage)
+            built[index] = Block(serial, x[rows], x[columns], place, storage)
 
         with progress_bar(len(places), "kernel blocks", progress) as bar:
-            run_tasks(build, range(len(places)), threads if serial else 1, bar)
+            run_tasks(build, range(len(places)), threads if kernel.thread_safe else 1, bar)
         self._blocks = [built[index] for index in range(len(places))]
 
     def multiply(self, vectors: Array, precise: bool = False) -> Array:

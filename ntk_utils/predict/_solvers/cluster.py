@@ -10,9 +10,15 @@ import numpy as np
 from distributed import Client, get_worker, wait
 
 from ntk_utils._checks import Array
-from ntk_utils.predict import _blocks, _gram
-from ntk_utils.predict._blocks import Block
-from ntk_utils.predict._gram import Kernel
+from ntk_utils._parallel import spans
+from ntk_utils.predict._checked import CheckedKernel
+from ntk_utils.predict._solvers.blocks import (
+    Block,
+    choose_stored,
+    lower_triangle,
+    multiply_blocks,
+    stored_share,
+)
 
 # Dask starts to spill a worker's data to disk at 0.6 of its limit.
 _WORKER_SHARE = 0.4
@@ -29,7 +35,7 @@ def _multiply_on_worker(
     blocks: Sequence[Block], vectors: Sequence[Array], precise: bool, threaded: bool
 ) -> Array:
     threads = get_worker().state.nthreads if threaded else 1
-    return _blocks.multiply_blocks(blocks, np.concatenate(vectors), precise, threads)
+    return multiply_blocks(blocks, np.concatenate(vectors), precise, threads)
 
 
 def _memory_limit(dask_worker: Any) -> float:
@@ -50,7 +56,7 @@ class ClusterBlocks:
 
     def __init__(
         self,
-        kernel: Kernel,
+        kernel: CheckedKernel,
         x: Array,
         *,
         dtype: np.dtype[Any],
@@ -59,36 +65,39 @@ class ClusterBlocks:
         client: Client,
     ) -> None:
         self._client = client
-        serial = _blocks.serial_kernel(kernel)
-        self._threaded = serial is not None
+        self._threaded = kernel.thread_safe
         # Submitted, not scattered: scattered data dies with the worker that holds it.
-        held_kernel = self._submit(_hold, serial or kernel)
+        held_kernel = self._submit(_hold, kernel.serial())
         size = max(1, min(size, math.ceil(len(x) / len(budgets) / 2), _TASK_BYTES // x[0].nbytes))
-        inputs = {run.start: self._submit(_hold, x[run]) for run in _gram.spans(len(x), size)}
+        inputs = {run.start: self._submit(_hold, x[run]) for run in spans(len(x), size)}
 
-        places = _blocks.lower_triangle(len(x), size)
+        places = lower_triangle(len(x), size)
         self._blocks, kept = [], [False] * len(places)
         for first, (worker, budget) in enumerate(budgets.items()):
             share = slice(first, None, len(budgets))
-            kept[share] = _blocks.choose_stored(places[share], budget / dtype.itemsize)
+            kept[share] = choose_stored(places[share], budget / dtype.itemsize)
             for place, keep in zip(places[share], kept[share], strict=True):
                 x1, x2 = (inputs[run.start] for run in place)
                 storage = dtype if keep else None
                 self._blocks.append(
                     self._submit(Block, held_kernel, x1, x2, place, storage, worker=worker)
                 )
-        self.stored_share = _blocks.stored_share(places, kept)
+        self.stored_share = stored_share(places, kept)
 
     def _submit(self, function: Any, *arguments: Any, worker: str | None = None) -> Any:
         # A preference only: a task tied to a dead worker would wait for ever.
         placement = {"workers": [worker], "allow_other_workers": True} if worker else {}
         return self._client.submit(function, *arguments, pure=False, **placement)
 
+    def _wait(self, futures: Sequence[Any]) -> None:
+        with self._client.as_current():  # it need not be the default client
+            wait(futures, timeout=1)
+
     def _blocks_by_worker(self) -> dict[str, list[Any]]:
         """Where the blocks are, once any that were lost have been rebuilt."""
         while True:
             try:
-                wait(self._blocks, timeout=1)
+                self._wait(self._blocks)
             except TimeoutError:
                 self._client.wait_for_workers(1, timeout=_WORKER_WAIT_SECONDS)
                 continue
@@ -105,7 +114,7 @@ class ClusterBlocks:
         return shares
 
     def multiply(self, vectors: Array, precise: bool = False) -> Array:
-        runs = _gram.spans(len(vectors), max(1, _TASK_BYTES // vectors[0].nbytes))
+        runs = spans(len(vectors), max(1, _TASK_BYTES // vectors[0].nbytes))
         products = []
         # One task for each worker starts at once, so Dask has no queue to move, nor its blocks.
         for worker, blocks in self._blocks_by_worker().items():
@@ -117,7 +126,7 @@ class ClusterBlocks:
             )
         while True:
             try:
-                wait(products, timeout=1)
+                self._wait(products)
                 return np.sum(self._client.gather(products), axis=0)
             except TimeoutError:
                 self._client.wait_for_workers(1, timeout=_WORKER_WAIT_SECONDS)

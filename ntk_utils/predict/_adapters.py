@@ -1,0 +1,117 @@
+"""Turn whatever is passed as a kernel into a ``Kernel``."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import MethodType
+from typing import Any
+
+import numpy as np
+
+from ntk_utils._checks import Array
+from ntk_utils.nets import FiniteNetwork, Network
+from ntk_utils.predict.protocols import Kernel
+
+KernelFunction = Callable[..., Any]
+
+# Beyond this, float64 cannot tell neighbouring integers apart.
+_EXACT_INTEGERS = 2**53
+
+
+def as_kernel(
+    function: KernelFunction, n_jobs: int | None = None, progress: bool | None = None
+) -> Kernel:
+    """``function`` as a ``Kernel``: a cautious one, unless it is one already or is a network's."""
+    if isinstance(function, Kernel):
+        return function
+    method, options = function, {}
+    if isinstance(function, functools.partial) and not function.args:
+        method, options = function.func, function.keywords
+    if isinstance(method, MethodType):
+        owner = method.__self__
+        if isinstance(owner, Network) and options.keys() <= {"n_jobs", "dtype", "progress"}:
+            for kind in ("ntk", "nngp"):
+                if method.__func__ is getattr(Network, kind):
+                    return NetworkKernel(
+                        owner, kind, {"n_jobs": n_jobs, "progress": progress} | options
+                    )
+        if method.__func__ is FiniteNetwork.ntk:
+            return _EmpiricalKernel(function)
+    return _CautiousKernel(function)
+
+
+class SymmetricKernel(Kernel):
+    """One of ours, whose matrices are new and need no check for symmetry."""
+
+    fresh_results = True
+
+
+@dataclass
+class NetworkKernel(SymmetricKernel):
+    net: Network
+    kind: str
+    options: dict[str, Any]
+
+    thread_safe = True
+
+    def __call__(self, x1: Array, x2: Array | None = None) -> Array:
+        return getattr(self.net, self.kind)(x1, x2, **self.options)
+
+    def diagonal(self, x: Array) -> Array:
+        return getattr(self.net.diagonal(x), self.kind)
+
+    def serial(self) -> "NetworkKernel":
+        """The same kernel with no threads and no bar of its own."""
+        return NetworkKernel(self.net, self.kind, self.options | {"n_jobs": 1, "progress": False})
+
+
+@dataclass
+class _EmpiricalKernel(SymmetricKernel):
+    ntk: KernelFunction
+
+    def __call__(self, x1: Array, x2: Array | None = None) -> Array:
+        return self.ntk(x1, x2)
+
+
+@dataclass
+class Lookup(SymmetricKernel):
+    """A checked, precomputed matrix, whose inputs are row numbers of shape (n, 1)."""
+
+    gram: Array
+
+    def __call__(self, x1: Array, x2: Array | None = None) -> Array:
+        return self.gram[np.ix_(x1[:, 0], (x1 if x2 is None else x2)[:, 0])]
+
+    def diagonal(self, x: Array) -> Array:
+        return self.gram.diagonal()[x[:, 0]]
+
+
+@dataclass
+class _CautiousKernel(Kernel):
+    function: KernelFunction
+
+    def __call__(self, x1: Array, x2: Array | None = None) -> Any:
+        if x2 is None:
+            return call_on_numbers_or_tokens(self._with_itself, x1)
+        return call_on_numbers_or_tokens(self.function, x1, x2)
+
+    def _with_itself(self, x: Array) -> Any:
+        # k(x) can differ from k(x, x), as with scikit-learn's white noise, so it comes first.
+        try:
+            return self.function(x)
+        except TypeError:
+            return self.function(x, x)
+
+
+def call_on_numbers_or_tokens(function: Callable[..., Any], *inputs: Array) -> Any:
+    """Call someone else's function on floats, or on the integers given if it refuses floats.
+
+    Floats come first because arithmetic on integers, such as a power of pixels, overflows silently.
+    """
+    integers = [x for x in inputs if x.dtype.kind in "iu"]
+    if not integers or any(max(int(x.max()), -int(x.min())) > _EXACT_INTEGERS for x in integers):
+        return function(*inputs)
+    try:
+        return function(*(x.astype(np.float64, copy=False) for x in inputs))
+    except Exception:  # an index, a bit operation and an embedding each refuse in their own way
+        return function(*inputs)

@@ -1,0 +1,105 @@
+"""What ridge regression and gradient flow ask of a kernel, and of a model."""
+
+import time
+from abc import ABC, abstractmethod
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ntk_utils._checks import Array
+from ntk_utils._parallel import spans
+
+_DIAGONAL_ROWS = 64
+_LARGEST_TIMED_TILE = 512
+# A tile this slow has been timed well enough, and a whole matrix this quick needs no closer look.
+_ENOUGH_SECONDS = 0.5
+
+
+class Kernel(ABC):
+    """A kernel that says what it can do. Subclass it, and define ``__call__``.
+
+    A plain function is accepted wherever a kernel is, and gets the cautious defaults below.
+    ``net.ntk`` and ``net.nngp`` are known to allow more.
+
+    Attributes
+    ----------
+    thread_safe : bool
+        Whether several threads may call it at once. By default, no.
+    fresh_results : bool
+        Whether each call returns a new array, which the caller may overwrite. By default the
+        training matrix is copied, which doubles the memory of a fit.
+
+    Examples
+    --------
+    >>> from ntk_utils.predict import KernelRidge
+    >>> class SharedTokens(Kernel):
+    ...     thread_safe = fresh_results = True
+    ...
+    ...     def __call__(self, x1, x2=None):
+    ...         return (x1[:, None] == (x1 if x2 is None else x2)).mean(axis=2)
+    >>> KernelRidge(SharedTokens(), ridge=0).fit([[7, 3]], [1]).predict([[7, 5]])
+    array([0.5])
+    """
+
+    thread_safe = False
+    fresh_results = False
+
+    @abstractmethod
+    def __call__(self, x1: Array, x2: Array | None = None) -> ArrayLike:
+        """Return the ``(n1, n2)`` matrix; without ``x2``, that of ``x1`` with itself.
+
+        Integer examples arrive as 64-bit integers, and all others as float64.
+        """
+
+    def diagonal(self, x: Array) -> ArrayLike:
+        """Return k(x, x) for each row. By default it is read from small square blocks."""
+        return np.concatenate(
+            [np.diagonal(self(x[rows])).copy() for rows in spans(len(x), _DIAGONAL_ROWS)]
+        )
+
+    def seconds_per_entry(self, x: Array) -> float:
+        """Return what one entry costs on one thread. By default it is timed on rows of ``x``."""
+        side, previous = 1, _time_tile(self, x, 1)
+        estimate = previous
+        while 4 * side <= min(len(x), 2 * _LARGEST_TIMED_TILE):
+            side *= 2
+            seconds = _time_tile(self, x, side)
+            estimate = seconds / side**2
+            # Until the time grows with the tile, it is the cost of a call and not of its entries.
+            slow = seconds > max(_ENOUGH_SECONDS, 2 * previous)
+            if slow or estimate * len(x) ** 2 < _ENOUGH_SECONDS:
+                break
+            previous = seconds
+        return estimate
+
+
+def _time_tile(kernel: Kernel, x: Array, side: int) -> float:
+    """The better of two calls, since the first may compile."""
+    times = []
+    for _ in range(2):
+        start = time.perf_counter()
+        np.asarray(kernel(x[:side], x[-side:]))
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+@runtime_checkable
+class TangentModel(Protocol):
+    """A model with particular parameters, whose linearisation :func:`gradient_flow` can train.
+
+    Any object with these three members will do, as :class:`ntk_utils.FiniteNetwork` does.
+
+    Attributes
+    ----------
+    outputs : int
+        The number of outputs.
+    """
+
+    outputs: int
+
+    def __call__(self, x: Array) -> ArrayLike:
+        """Return the outputs, ``(n, outputs)``."""
+
+    def ntk_blocks(self, x1: Array, x2: Array | None = None) -> ArrayLike:
+        """Return the tangent kernel between all outputs, ``(n1, n2, outputs, outputs)``."""
