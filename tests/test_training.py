@@ -119,6 +119,16 @@ def test_runs_that_rounding_does_not_spoil_are_quiet():
             assert_close(model(X[:rows]), best, 1e-3)
 
 
+@pytest.mark.filterwarnings("error")
+def test_rounding_errors_in_long_steps_are_no_stall():
+    net = ntk.mlp(4, b_std=0.5, parameterization="standard", width=32)
+    for seed in range(4):
+        model = net.init(3, outputs=2, rng=seed, dtype="float32")
+        options = {"optimizer": "adam", "learning_rate": 0.01, "schedule": "cosine"}
+        _, history = ntk.train(model, X, Y, steps=60, **options)
+        assert history.loss[-1] < 0.05 * history.loss[0]
+
+
 def test_training_can_be_resumed():
     options = {"learning_rate": 0.01, "alpha": 0.3}
     halfway, _ = ntk.train(MODEL, X, Y, steps=4, **options)

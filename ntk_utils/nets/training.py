@@ -164,7 +164,7 @@ def train(
     flat = np.concatenate([array.ravel() for array in model.params])
     gradient = np.empty_like(flat)
     params, slots = _views(flat, model.params), _views(gradient, model.params)
-    update = StallWatch(OPTIMIZERS[optimizer](flat, momentum), steps)
+    update = StallWatch(OPTIMIZERS[optimizer](flat, momentum))
     losses, models = np.empty(steps + 1), []
     ceiling = math.inf
 
