@@ -99,8 +99,7 @@ def gradient_flow(
     if not isinstance(net, Network):
         if not (callable(net) or isinstance(net, str)):
             raise TypeError(
-                f"net is a {type(net).__name__}, which cannot be trained; pass a Network, a "
-                "FiniteNetwork or a kernel."
+                f"net={net!r} cannot be trained; pass a Network, a FiniteNetwork or a kernel."
             )
         if kernel != "ntk":
             raise ValueError(f"kernel={kernel!r} applies only to a Network; leave it out.")
@@ -129,7 +128,7 @@ def _as_times(t: Any, whole: bool) -> Array:
     if raw.dtype.kind in "fO":
         forever = np.asarray(raw == math.inf)
         if np.any((raw != raw) | (raw == -math.inf)):
-            raise ValueError("t holds nan or -inf; pass times from 0 to inf.")
+            raise ValueError("t has nan or -inf; pass times from 0 to inf.")
     times = np.array(as_real(np.where(forever, 0, raw) if forever.any() else raw, "t"))
     if times.ndim > 1 or times.size == 0:
         raise ValueError(f"t has shape {times.shape}; pass a number or a list of numbers.")
