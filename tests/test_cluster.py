@@ -24,7 +24,7 @@ def client():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": "2GB"}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
-        Client(cluster) as client,
+        Client(cluster, set_as_default=False) as client,  # the harder case: it must be named
     ):
         yield client
 

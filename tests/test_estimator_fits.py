@@ -29,7 +29,8 @@ def test_a_far_row_leaves_the_others_fitted(far):
     assert regressor.score(between, np.sin(between[:, 0])) > 0.999
     classifier = NTKClassifier().fit(x, np.append(np.abs(NEAR) > 1.01, False))
     assert classifier.score(NEAR, np.abs(NEAR[:, 0]) > 1.01) == 1
-    assert classifier.predict_proba([[0], [1.8]]).diagonal().min() > 0.9
+    without = NTKClassifier().fit(NEAR, np.abs(NEAR[:, 0]) > 1.01)
+    assert_allclose(classifier.predict_proba(NEAR), without.predict_proba(NEAR), atol=0.05)
 
 
 def test_a_wild_target_is_named():
@@ -161,10 +162,8 @@ def test_class_weights_are_sample_weights_and_help_the_rare_class():
 
 def test_released_estimators_gain_the_new_methods():
     folder = Path(__file__).parent / "data" / "release-0.1.0"
-    stored = [pickle.loads(path.read_bytes()) for path in sorted(folder.glob("estimator*"))]
-    fitted = [model for model in stored if "kernel_ridge_" in vars(model)]
-    assert {type(model) for model in fitted} == {NTKRegressor, NTKClassifier}
-    for old in fitted:
+    for name in ("regressor", "regressor-network", "classifier", "classifier-binary"):
+        old = pickle.loads((folder / f"{name}.pickle").read_bytes())
         x, y = old.kernel_ridge_._x, old.kernel_ridge_._y
         new = type(old)(**old.get_params() | {"ridge": old.ridge_})
         if isinstance(old, NTKRegressor):
