@@ -10,6 +10,7 @@ array([2.])
 import importlib
 from types import ModuleType
 
+from ntk_utils._machine import TooLargeError
 from ntk_utils.kernels.covariance import Covariance
 from ntk_utils.nets import (
     AccuracyWarning,
@@ -64,6 +65,7 @@ __all__ = [
     "Residual",
     "RidgePath",
     "TangentFeatures",
+    "TooLargeError",
     "gradient_flow",
     "kernel_alignment",
     "kernel_drift",

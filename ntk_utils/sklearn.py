@@ -23,7 +23,7 @@ from ntk_utils._checks import Array, as_targets, as_weights, require_choice
 from ntk_utils.nets import Network, mlp
 from ntk_utils.predict import KernelRidge
 from ntk_utils.predict._calibration import label_spread, sharpness
-from ntk_utils.predict._leave_one_out import LeftOut
+from ntk_utils.predict._leave_one_out import LeftOut, not_far
 from ntk_utils.predict._solvers.tuning import solve_with_best_ridge
 
 __all__ = ["NTKClassifier", "NTKRegressor"]
@@ -96,8 +96,8 @@ class _NTKEstimator(BaseEstimator):
         inputs = self._inputs(x)
         return self.kernel_ridge_.predict(inputs)
 
-    def _left_out(self, purpose: str) -> tuple[Array, LeftOut, Array, float]:
-        """Rows' targets, fits without one copy of each, their weights, and how many copies."""
+    def _left_out(self, purpose: str) -> tuple[Array, LeftOut, Array, Array]:
+        """Rows' targets, fits without one copy of each, their weights and their copies."""
         model = self.kernel_ridge_
         if model.solver_ != "cholesky":
             raise ValueError(
@@ -108,7 +108,7 @@ class _NTKEstimator(BaseEstimator):
         weights = np.square(model._weight_roots()[rows])
         copies = np.ones(len(rows)) if self._copies is None else self._copies[rows]
         targets = model._y[model._centres][rows]
-        return targets, left_out.of_one_copy(model.ridge, weights, copies), weights, copies.sum()
+        return targets, left_out.of_one_copy(model.ridge, weights, copies), weights, copies
 
 
 def _name_the_gap(values: Any, name: str) -> None:
@@ -305,9 +305,11 @@ class NTKClassifier(ClassifierMixin, _NTKEstimator):
         They are a softmax of the scores, at the temperature that suits leave-one-out predictions.
         """
         scores = self._outputs(X)
-        targets, left_out, weights, count = self._left_out("predict_proba")
-        unseen = targets - left_out.residuals
-        return softmax(sharpness(unseen, targets.argmax(axis=1), weights, count) * scores, axis=1)
+        targets, left_out, weights, copies = self._left_out("predict_proba")
+        # A row far from the rest can have any score, and would set the temperature for all.
+        near = not_far(left_out.variances, copies)
+        unseen, codes = (targets - left_out.residuals)[near], targets[near].argmax(axis=1)
+        return softmax(sharpness(unseen, codes, weights[near], copies[near].sum()) * scores, axis=1)
 
     def decision_function(self, X: ArrayLike) -> Array:
         """Return scores of shape ``(n, classes)``; for two, the second's lead, shape ``(n,)``."""

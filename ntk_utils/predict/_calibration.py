@@ -37,8 +37,6 @@ def sharpness(scores: Array, codes: Array, weights: Array, count: float) -> floa
     """
     classes = scores.shape[1]
     targets = (count * (codes[:, None] == np.arange(classes)) + 1) / (count + classes)
-    # A far row can have any score, so none counts for more than a few times what is aimed at.
-    scores = scores / np.maximum(np.abs(scores).max(axis=1, keepdims=True) / 2, 1)
     typical = np.average(np.ptp(scores, axis=1), weights=weights) or 1.0
 
     def loss(log_sharpness: float) -> float:

@@ -81,11 +81,16 @@ def ordinary_rows(gram: Array, copies: Array) -> Array:
     diagonal = gram.diagonal()
     typical = _quantile_row(diagonal, copies, 0.5)
     distances = diagonal / 4 + diagonal[typical] / 4 - gram[typical] / 2  # in quarters: no overflow
-    apart = distances > 1e-12 * diagonal[typical]
+    return not_far(np.where(distances > 1e-12 * diagonal[typical], distances, 0), copies)
+
+
+def not_far(distances: Array, copies: Array) -> Array:
+    """Which of these squared distances are ordinary. Zeros, from equal rows, set no standard."""
+    apart = distances > 0
     if not apart.any():
         return ~apart
     yardstick = distances[apart][_quantile_row(distances[apart], copies[apart], 0.75)]
-    return ~apart | (distances / _FAR <= yardstick)
+    return distances / _FAR <= yardstick
 
 
 def _quantile_row(values: Array, copies: Array, share: float) -> int:
