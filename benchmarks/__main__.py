@@ -15,7 +15,7 @@ from benchmarks.theory_spectra import spectra
 from benchmarks.versus import versus
 from benchmarks.workloads import WORKLOADS
 from ntk_utils._machine import thread_count
-from tools.project import INTERRUPTED
+from tools.errors import INTERRUPTED
 
 DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
 ALONE: dict[str, Callable[[], bool]] = {

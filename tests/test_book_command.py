@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import sys
 
 import nbclient
 import pytest
@@ -11,8 +12,12 @@ from miniature import ANSWERS, code, cubes, make_book, require_chromium, text, w
 
 from tools import cache, cells, site
 from tools.__main__ import main
+from tools.atomic import recover
 from tools.course import choose_chapters
-from tools.project import BookError, Project, fingerprint, recover
+from tools.errors import BookError
+from tools.fingerprint import fingerprint
+from tools.lock import build_lock
+from tools.project import ROOT, Project
 
 
 @pytest.fixture(scope="module")
@@ -127,9 +132,24 @@ def test_a_swap_that_was_cut_short_is_mended(project):
 
 
 def test_a_second_build_is_kept_out(project, capsys):
-    with project.lock():
+    with build_lock(project.build):
         assert main(project, ["book"]) == 1
     assert "Another build" in capsys.readouterr().err
+
+
+def test_a_killed_build_leaves_no_lock(tmp_path):
+    holder = (
+        "import pathlib, sys\nfrom tools.lock import build_lock\n"
+        "with build_lock(pathlib.Path(sys.argv[1])):\n    print('held', flush=True)\n    input()"
+    )
+    folder, pipes = tmp_path / "_build", {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", holder, folder], cwd=ROOT, **pipes) as build:
+        assert build.stdout.readline().strip() == b"held"
+        with pytest.raises(BookError, match="Another build"), build_lock(folder):
+            pass
+        build.kill()
+    with build_lock(folder):
+        assert folder.is_dir()
 
 
 def test_an_unlisted_chapter_is_refused(project, capsys):

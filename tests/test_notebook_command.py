@@ -11,6 +11,8 @@ from miniature import code, make_book, text, write_chapter
 from tools import cells
 from tools.__main__ import main
 from tools.checks import NBVAL
+from tools.errors import BookError
+from tools.execute import parse_parameters
 from tools.project import ROOT
 
 
@@ -61,6 +63,41 @@ def test_parameters_take_the_kind_of_their_defaults(project, capsys):
 def test_a_mistaken_command_is_explained(project, capsys, arguments, message):
     assert main(project, ["notebook", *arguments]) == 1
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "literal",
+    [
+        "{",
+        "{a: 1}",
+        "{[]: 1}",
+        "1" + "0" * 400 + " + 1j",
+        "-" * 100_000 + "1",
+        "1" + "+1" * 100_000,
+    ],
+    ids=["syntax", "value", "type", "overflow", "memory", "recursion"],
+)
+def test_a_malformed_literal_is_explained(project, capsys, literal):
+    write_chapter(project, "02-cubes", [code("options = {}", "parameters")])
+    assert main(project, ["notebook", "2", "-p", "options", f" {literal}"]) == 1
+    assert 'is not a dict, written like {"name": 1}' in capsys.readouterr().err
+
+    write_chapter(project, "02-cubes", [code(f"options = {literal}", "parameters")])
+    assert main(project, ["notebook", "2"]) == 1
+    assert "must hold only lines like 'name = literal'" in capsys.readouterr().err
+
+
+def test_one_name_needs_no_brackets(project):
+    write_chapter(project, "02-cubes", [code("ignore = []", "parameters")])
+
+    def parsed(typed):
+        return parse_parameters(project.chapter("2"), [("ignore", typed)])["ignore"]
+
+    for name in ("Notes", "2024", "Area, m²"):
+        assert parsed(name) == [name]
+    assert parsed('["a", "b"]') == parsed('"a", "b"') == ["a", "b"]
+    with pytest.raises(BookError, match="is not a list, written like"):
+        parsed("[Notes]")
 
 
 def test_an_error_names_chapter_cell_and_line(project, capsys):

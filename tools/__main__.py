@@ -7,7 +7,8 @@ import subprocess
 import sys
 
 from tools.checks import STEPS, run_checks
-from tools.project import INTERRUPTED, BookError, Project
+from tools.errors import INTERRUPTED, BookError
+from tools.project import Project
 
 # Commands that belong to another program, which takes the arguments.
 _HANDED_ON = {

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import Browser, Page, sync_playwright
 
-from tools.project import BookError
+from tools.errors import BookError
 
 _NAMES = (
     "chromium",

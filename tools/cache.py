@@ -11,7 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from tools import cells
-from tools.project import INTERRUPTED, ONE_THREAD, ROOT, BookError, Project, fingerprint
+from tools.errors import INTERRUPTED, BookError
+from tools.fingerprint import fingerprint
+from tools.project import ROOT, Project
+from tools.threads import ONE_BLAS_THREAD
 
 # Each may need 4 GB.
 _AT_A_TIME = 2
@@ -56,7 +59,7 @@ def _execute_apart(
     began = time.monotonic()
     arguments = [str(project.root), str(path), str(result), json.dumps(parameters)]
     status = subprocess.call(
-        [sys.executable, "-m", __name__, *arguments], cwd=ROOT, env=os.environ | ONE_THREAD
+        [sys.executable, "-m", __name__, *arguments], cwd=ROOT, env=os.environ | ONE_BLAS_THREAD
     )
     if status == 0:
         print(f"  {path.stem}: {time.monotonic() - began:.0f} s", flush=True)

@@ -9,11 +9,14 @@ from typing import Any
 import nbformat
 from nbformat import NotebookNode
 
-from tools.project import BookError, write_atomically
+from tools.atomic import write_atomically
+from tools.errors import BookError
 
 # As in ntk_utils.display, which would cost every command the import of matplotlib.
 RECORD_KEY = "ntk_book"
 KERNELSPEC = {"display_name": "Python 3", "language": "python", "name": "python3"}
+# All that ast.literal_eval raises on malformed text.
+LITERAL_ERRORS = (SyntaxError, ValueError, TypeError, OverflowError, MemoryError, RecursionError)
 
 
 def read(path: Path) -> NotebookNode:
@@ -44,7 +47,7 @@ def default_parameters(notebook: NotebookNode, chapter: str) -> dict[str, Any]:
                     defaults[name] = ast.literal_eval(value or "")
                 case _:
                     raise ValueError
-    except (SyntaxError, ValueError) as error:
+    except LITERAL_ERRORS as error:
         raise BookError(
             f"The parameters cell of {chapter} must hold only lines like 'name = literal'."
         ) from error

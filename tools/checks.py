@@ -5,7 +5,9 @@ import subprocess
 import sys
 import time
 
-from tools.project import ONE_THREAD, BookError, Project
+from tools.errors import BookError
+from tools.project import Project
+from tools.threads import ONE_BLAS_THREAD
 
 # loadscope keeps the cells of a notebook together, in one kernel.
 _PYTEST = ["pytest", "-q", "-ra", "-n", "2", "--dist", "loadscope"]
@@ -29,7 +31,7 @@ def run_checks(project: Project, names: list[str]) -> None:
         print(f"== {name}", flush=True)
         began = time.monotonic()
         command = [sys.executable, "-m", *STEPS[name]]
-        if subprocess.call(command, cwd=project.root, env=os.environ | ONE_THREAD):
+        if subprocess.call(command, cwd=project.root, env=os.environ | ONE_BLAS_THREAD):
             failed.append(name)
         print(f"== {name} took {time.monotonic() - began:.0f} s", flush=True)
     if failed:

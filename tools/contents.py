@@ -7,7 +7,7 @@ from typing import Any
 from nbformat import NotebookNode
 
 from tools import cells
-from tools.project import BookError
+from tools.errors import BookError
 
 DIFFICULTIES = ("easy", "medium", "hard")
 EXERCISE_PARTS = ("stub", "solution", "check")

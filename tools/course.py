@@ -5,9 +5,12 @@ import shutil
 from pathlib import Path
 
 from tools import browser, cells
+from tools.atomic import empty_folder, swap_in, write_atomically
+from tools.errors import BookError
 from tools.handouts import Handouts
+from tools.lock import build_lock
 from tools.pdf import write_pdf
-from tools.project import BookError, Project, empty_folder, swap_in, write_atomically
+from tools.project import Project
 from tools.site import build_site
 from tools.slides import write_slides
 
@@ -18,7 +21,7 @@ def write_course(
     chapters = choose_chapters(project, names)
     chromium = browser.find_chromium() if pdf else None
     course = project.build / "course"
-    with project.lock():
+    with build_lock(project.build):
         staging = empty_folder(course.with_suffix(".staging"))
         try:
             _write_notebooks(project, chapters, staging, solutions)

@@ -15,10 +15,18 @@ from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
 
 from tools import cells
-from tools.project import ONE_THREAD, BookError, Project, strip_colors
+from tools.errors import BookError, strip_colors
+from tools.project import Project
+from tools.threads import ONE_BLAS_THREAD
 
 _PROGRESS_BAR = re.compile(r"\r[^\r\n]*\[\d+:\d\d[^\r\n]*\]| *\r")
 _KERNEL_START_SECONDS = 300
+_KINDS = {
+    bool: "True or False",
+    int: "a whole number",
+    float: "a number",
+    dict: 'a dict, written like {"name": 1}',
+}
 
 
 def parse_parameters(path: Path, pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
@@ -39,14 +47,15 @@ def _parse_value(name: str, text: str, default: Any) -> Any:
         return text
     try:
         value = ast.literal_eval(text.capitalize() if isinstance(default, bool) else text)
-    except (SyntaxError, ValueError):
+    except cells.LITERAL_ERRORS:
         value = None
     if isinstance(default, list | tuple) and isinstance(value, list | tuple):
         return list(value)
+    if default == [] and not text.lstrip().startswith("["):
+        return [text]  # one name, as in -p ignore Notes
     if type(value) is type(default) or (type(default), type(value)) == (float, int):
         return value
-    kinds = {bool: "True or False", int: "a whole number", float: "a number", dict: "a dict"}
-    kind = kinds.get(type(default), "a list")
+    kind = _KINDS.get(type(default), 'a list, written like [1, 2] or ["a", "b"]')
     raise BookError(f"{name}={text!r} is not {kind}; the chapter's own value is {default!r}.")
 
 
@@ -116,7 +125,7 @@ def run_notebook(
         raise BookError("--refresh stores the outputs of the chapter's own settings; leave out -p.")
     parameters = parse_parameters(path, pairs)
     if refresh:
-        os.environ.update(ONE_THREAD)
+        os.environ.update(ONE_BLAS_THREAD)
     began, before = time.monotonic(), os.times()
     notebook = execute(project, path, parameters)
     elapsed, after = time.monotonic() - began, os.times()

@@ -10,7 +10,8 @@ from pybtex.database import Entry, parse_file
 from pybtex.richtext import Text
 
 from tools import cells, contents
-from tools.project import BookError, Project
+from tools.errors import BookError
+from tools.project import Project
 
 _CITATION = re.compile(r"\{cite(?::(\w+))?\}`([^`]+)`")
 _ROLE = re.compile(r"(?<![\w`$}^_])\{(ref|doc|(?:py:)?(?:func|class|meth|mod|attr|obj))\}`([^`]+)`")

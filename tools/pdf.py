@@ -9,7 +9,8 @@ from urllib.parse import unquote, urlsplit
 from bs4 import BeautifulSoup, Tag
 
 from tools import browser
-from tools.project import ASSETS, BookError, Project
+from tools.errors import BookError
+from tools.project import ASSETS, Project
 
 # What a pack of a few chapters needs besides them.
 _ALWAYS_PRINTED = ("book/notation", "book/bibliography")

@@ -8,18 +8,12 @@ import sys
 from pathlib import Path
 
 from tools import cells, contents
+from tools.atomic import empty_folder, recover, swap_in, write_atomically
 from tools.cache import executed_chapters
-from tools.project import (
-    ROOT,
-    BookError,
-    Project,
-    empty_folder,
-    fingerprint,
-    recover,
-    strip_colors,
-    swap_in,
-    write_atomically,
-)
+from tools.errors import BookError, strip_colors
+from tools.fingerprint import fingerprint
+from tools.lock import build_lock
+from tools.project import ROOT, Project
 
 _CLAIM_FIELDS = ("chapter", "statement", "quantity", "measured", "criterion", "verdict")
 
@@ -29,7 +23,7 @@ def build_book(
 ) -> Path:
     site = project.build / "html"
     _require_listed(project)
-    with project.lock():
+    with build_lock(project.build):
         recover(site)
         results = project.chapters()
         if execute:

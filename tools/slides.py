@@ -15,8 +15,9 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
 from tools import cells, contents
+from tools.atomic import write_atomically
 from tools.handouts import Handouts
-from tools.project import ASSETS, Project, write_atomically
+from tools.project import ASSETS, Project
 
 _MATHJAX = "sphinx-mathjax-offline/static/mathjax"
 
