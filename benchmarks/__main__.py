@@ -23,6 +23,7 @@ ALONE: dict[str, Callable[[], bool]] = {
     "import": footprint.import_time,
     "budget": scaling.memory_budget,
     "growth": scaling.growth,
+    "default-fit": scaling.default_fit,
     "spectra": spectra,
     "adaptive": adaptive,
 }

@@ -9,7 +9,7 @@ from run import ROOT
 ROWS = 20_000
 _KERNEL = """
 import numpy as np, ntk_utils as ntk
-from benchmarks.workloads import peak_bytes
+from benchmarks.peak import peak_bytes
 x = np.random.default_rng(0).standard_normal(({rows}, 64))
 result = ntk.mlp({depth}, b_std=0.1).ntk({arguments}, progress=False)
 print(result.nbytes, peak_bytes())

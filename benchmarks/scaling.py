@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import ntk_utils as ntk
-from benchmarks.workloads import peak_bytes
+from benchmarks.peak import peak_bytes
 from ntk_utils._checks import Array
 from ntk_utils._machine import format_bytes, thread_count
 from ntk_utils.data import load_idx_folder
@@ -24,6 +25,7 @@ NET = ntk.mlp(depth=3, b_std=0.1)
 NETWORK = "NTK of three ReLU layers, σw² = 2, σb² = 0.01; ridge 1e-3 × the mean diagonal"
 FEATURES = 64
 _AUDITED_ROWS = 3000
+_BLAS_THREADS = 2
 
 
 def fashion(folder: str | os.PathLike[str], rows: int = 60_000) -> bool:
@@ -91,6 +93,29 @@ def growth(small: int = 2000, large: int = 20_000) -> bool:
     return all_met
 
 
+def default_fit(small: int = 20_000, large: int = 30_000) -> bool:
+    """The default solver at two sizes: both right, and the larger within 25% of the n³ trend."""
+    runs = first, second = [_in_fresh_process("default", rows=rows) for rows in (small, large)]
+    ratio, goal = second["seconds"] / first["seconds"], 1.25 * (large / small) ** 3
+    costs = "; ".join(
+        f"{run['rows']:,} rows by {run['solver']} in {run['seconds']:.3g} s and "
+        f"{format_bytes(run['peak'])}"
+        for run in runs
+    )
+    return _report(
+        f"Gaussian rows of {FEATURES} features. NTK of mlp(3); ridge 1e-3 × the mean diagonal; "
+        f"the default solver on {_BLAS_THREADS} BLAS threads: {costs}.",
+        [
+            ("Ratio of the times", f"at most {goal:.2f}", f"{ratio:.2f}", ratio <= goal),
+            *(
+                (f"{name}, n = {run['rows']:,}", bound, measured, met)
+                for run in runs
+                for name, bound, measured, met in _residual_rows(run, 1e-6)
+            ),
+        ],
+    )
+
+
 def _verdict(met: bool) -> str:
     return "yes" if met else "**no**"
 
@@ -121,11 +146,14 @@ def _report(settings: str, rows: Sequence[tuple[str, str, str, bool]]) -> bool:
 
 def _in_fresh_process(work: str, **settings: Any) -> dict[str, Any]:
     command = [sys.executable, "-m", "benchmarks.scaling", work, json.dumps(settings)]
-    return json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[1]))
+    done = subprocess.run(command, cwd=Path(__file__).parents[1], stdout=subprocess.PIPE)
+    if done.returncode:
+        sys.exit(f"The {work} fit with {settings} failed (status {done.returncode}).")
+    return json.loads(done.stdout)
 
 
-def _ridge(x: Array) -> float:
-    return 1e-3 * float(NET.diagonal(x).ntk.mean())
+def _ridge(x: Array, net: ntk.Network = NET) -> float:
+    return 1e-3 * float(net.diagonal(x).ntk.mean())
 
 
 def _gaussian_problem(rows: int) -> tuple[Array, Array]:
@@ -140,6 +168,7 @@ def _describe(fit: ntk.KernelRidge, x: Array, y: Array, start: float) -> dict[st
     missed = y[rows] - fit.predict(x[rows]) - fit.ridge * fit.coefficients_[rows]
     return costs | {
         "rows": len(x),
+        "solver": fit.solver_,
         "residual": fit.residual_,
         "audit": float(np.linalg.norm(missed) / np.linalg.norm(y[rows])),
         "iterations": fit.iterations_,
@@ -170,6 +199,16 @@ def _measure_budget(rows: int, memory: str, tolerance: float) -> dict[str, Any]:
     return _describe(fit, x, y, start)
 
 
+def _measure_default(rows: int) -> dict[str, Any]:
+    x, y = _gaussian_problem(rows)
+    net = ntk.mlp(3)
+    model = ntk.KernelRidge(net.ntk, ridge=_ridge(x, net))
+    with threadpool_limits(_BLAS_THREADS, user_api="blas"):
+        model.fit(x[:300], y[:300])  # so that imports and thread pools are not counted
+        start = time.perf_counter()
+        return _describe(model.fit(x, y), x, y, start)
+
+
 def _measure_growth(rows: int, repeats: int) -> dict[str, Any]:
     x, y = _gaussian_problem(rows)
     model = ntk.KernelRidge(NET.ntk, ridge=_ridge(x), solver="cholesky")
@@ -195,5 +234,6 @@ if __name__ == "__main__":
         "fashion": _measure_fashion,
         "budget": _measure_budget,
         "growth": _measure_growth,
+        "default": _measure_default,
     }[sys.argv[1]]
     print(json.dumps(measure(**json.loads(sys.argv[2]))))

@@ -4,15 +4,15 @@ Imported in both environments, so it needs only NumPy.
 """
 
 import json
-import resource
 import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from benchmarks.peak import peak_bytes
 
 W_STD, B_STD = 2**0.5, 0.1
 WIDTH = 512
@@ -65,13 +65,6 @@ def inputs(work: Workload) -> dict[str, Any]:
             for i in range(work.depth + 1)
         ]
     return data
-
-
-def peak_bytes() -> int:
-    status = Path("/proc/self/status")
-    if status.exists():  # on Linux, ru_maxrss starts from the parent's peak
-        return 1024 * int(status.read_text().split("VmHWM:")[1].split()[0])
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def serve(
