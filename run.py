@@ -3,6 +3,9 @@
 Standard library only. Keeps ``.venv`` in step with the pins and hands over to ``tools``.
 """
 
+# So that an old Python gets as far as being refused.
+from __future__ import annotations
+
 import hashlib
 import os
 import signal
@@ -13,6 +16,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 INTERRUPTED = 130
+# Those for which every pin has a wheel; .ci/check-wheels holds them to it.
+PYTHONS = ("3.11", "3.12", "3.13", "3.14")
 
 USAGE = """\
 usage: python run.py COMMAND [options]
@@ -74,6 +79,18 @@ def hand_over(python: Path, arguments: list[str]) -> int:
         return child.wait()
 
 
+def require_supported_python(version: tuple[int, int], command: str) -> None:
+    found = ".".join(map(str, version))
+    if found not in PYTHONS:
+        oldest, newest = PYTHONS[0], PYTHONS[-1]
+        launcher = f"py -{newest}" if os.name == "nt" else f"python{newest}"
+        sys.exit(
+            f"The book's pinned packages need Python {oldest} to {newest}; this is {found}.\n"
+            f"Install one of those and run it by name, such as: {launcher} run.py {command}\n"
+            f"The library alone takes any Python from {oldest}: pip install ."
+        )
+
+
 def main(arguments: list[str]) -> int:
     if not arguments or arguments[0] in ("-h", "--help"):
         print(USAGE)
@@ -81,8 +98,7 @@ def main(arguments: list[str]) -> int:
     if arguments[0] not in COMMANDS:
         print(f"Unknown command {arguments[0]!r}.\n\n{USAGE}", file=sys.stderr)
         return 2
-    if sys.version_info < (3, 11):  # noqa: UP036 - the reader may have an older one
-        sys.exit(f"The book needs Python 3.11 or newer; this is {sys.version.split()[0]}.")
+    require_supported_python(sys.version_info[:2], arguments[0])
     try:
         python = ensure_environment(
             ROOT / ".venv",

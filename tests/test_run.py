@@ -1,6 +1,8 @@
 """``run.py`` installs once, and again only when it must."""
 
 import subprocess
+import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -45,6 +47,19 @@ def test_a_broken_install_starts_afresh(install, tmp_path, ending):
         install(ending)
     assert install()
     assert not (tmp_path / ".venv/half-installed").exists()
+
+
+@pytest.mark.parametrize("minor", [10, 15])
+def test_a_python_without_wheels_is_refused_before_any_install(monkeypatch, minor):
+    monkeypatch.delattr(run, "ensure_environment")
+    monkeypatch.setattr(run, "sys", SimpleNamespace(version_info=(3, minor, 0), exit=sys.exit))
+    with pytest.raises(SystemExit, match=rf"3.11 to 3.14; this is 3.{minor}.\n.*3.14 run.py book"):
+        run.main(["book"])
+
+
+@pytest.mark.parametrize("page", ["README.md", "book/welcome.md"])
+def test_the_pages_state_the_pythons_that_are_accepted(page):
+    assert f"Python {run.PYTHONS[0]} to {run.PYTHONS[-1]}" in (run.ROOT / page).read_text("utf-8")
 
 
 def test_an_unknown_command_shows_the_usage(capsys):

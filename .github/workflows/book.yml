@@ -24,6 +24,8 @@ jobs:
           python-version: "3.11"
           cache: pip
           cache-dependency-path: requirements.txt
+      - name: Check that every pin has wheels
+        run: .ci/check-wheels
       - name: Test and build
         run: .ci/run
         env:
