@@ -13,6 +13,8 @@ from ntk_utils._checks import as_count
 
 # Below this no machine is asked: the question would cost more than the work.
 _ALWAYS_FITS = 32_000_000
+# Read once, as OpenMP does: starting a Dask cluster later sets it to 1 here, for its workers.
+_OMP_NUM_THREADS = os.environ.get("OMP_NUM_THREADS", "")
 
 
 def as_jobs(n_jobs: int | None) -> int:
@@ -32,7 +34,7 @@ def thread_count(n_jobs: int | None) -> int:
     import joblib
 
     cores = joblib.cpu_count()
-    outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    outermost = _OMP_NUM_THREADS.split(",")[0].strip()
     if outermost.isdecimal():
         cores = min(cores, int(outermost) or cores)
     return max(1, cores + 1 + jobs)

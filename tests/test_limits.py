@@ -39,9 +39,18 @@ def run(program, **environment):
 @pytest.mark.parametrize(("omp", "cores"), [("", 6), ("4", 4), ("3,2", 3), ("64", 6), ("0", 6)])
 def test_threads_follow_the_cores_allowed(omp, cores, monkeypatch):
     monkeypatch.setattr(joblib, "cpu_count", lambda: 6)
-    monkeypatch.setenv("OMP_NUM_THREADS", omp)
+    monkeypatch.setattr(_machine, "_OMP_NUM_THREADS", omp)
     counts = [_machine.thread_count(n_jobs) for n_jobs in (None, -1, -2, -99, 7)]
     assert counts == [cores, cores, cores - 1, 1, 7]
+
+
+def test_omp_num_threads_counts_as_it_stood_at_import():
+    program = """
+        import joblib, os
+        joblib.cpu_count, os.environ["OMP_NUM_THREADS"] = lambda: 8, "1"
+        print(ntk._machine.thread_count(None))
+    """
+    assert run(program, OMP_NUM_THREADS="3") == "3"
 
 
 @pytest.mark.skipif(not psutil.LINUX, reason="sets the affinity")

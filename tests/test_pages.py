@@ -21,7 +21,7 @@ def test_examples_run(page):
 def test_the_reference_lists_every_public_name():
     page = (ROOT / "book/reference.md").read_text(encoding="utf-8")
     listed = re.findall(r"auto(?:class|function|exception):: (\w+)$", page, re.MULTILINE)
-    assert sorted(listed) == sorted(ntk_utils.__all__)
+    assert sorted(listed) == sorted({*ntk_utils.__all__, *ntk_utils.predict.__all__})
 
 
 @pytest.mark.parametrize(
