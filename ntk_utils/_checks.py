@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 Array = NDArray[Any]
 Seed = int | np.random.Generator | np.random.SeedSequence
 
+_LARGEST_WEIGHT = 1e150
+
 
 def as_real(values: ArrayLike, name: str, dtype: DTypeLike = np.float64) -> Array:
     """Return ``values`` as a finite floating array, which may share their memory."""
@@ -99,6 +101,11 @@ def as_weights(weights: ArrayLike | None, rows: int, name: str = "sample_weight"
     array = np.full(rows, array)
     if array.min() < 0:
         raise ValueError(f"{name} is negative in row {array.argmin()}; pass weights of at least 0.")
+    if array.max() > _LARGEST_WEIGHT:
+        raise ValueError(
+            f"{name} is {array.max():g} in row {array.argmax()}, which could overflow; divide the "
+            "weights, and the ridge, by the largest."
+        )
     if not array.any():
         raise ValueError(f"Every weight in {name} is zero; give some row a weight above 0.")
     return array
@@ -115,7 +122,7 @@ def require_same_columns(
     """Columns are matched by position, so a name that has moved would be silently mistaken."""
     known = set(first)
     for place, (one, other) in enumerate(zip(first, second, strict=False)):
-        if other in known and other != one:
+        if other in known and other not in {one}:  # a set, since NaN differs from itself
             raise ValueError(
                 f"Column {place} is {one!r} in {names[0]} but {other!r} in {names[1]}; put the "
                 "columns of both in the same order."

@@ -69,6 +69,8 @@ def recycle_temporaries() -> None:
 
 
 def format_bytes(count: float) -> str:
+    if count > 1e300:  # an integer can be beyond any float
+        return "over 1e+285 PB"
     for unit in ("B", "kB", "MB", "GB", "TB"):
         if count < 999.5:
             return f"{count:.3g} {unit}"

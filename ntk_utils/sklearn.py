@@ -1,7 +1,6 @@
 """The infinite-width NTK as scikit-learn estimators. Needs the ``sklearn`` extra."""
 
 import functools
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -20,24 +19,28 @@ except ImportError as error:
     ) from error
 
 from ntk_utils._checks import Array, as_targets, as_weights, require_choice
+from ntk_utils._warn import warn_caller
 from ntk_utils.nets import Network, mlp
 from ntk_utils.predict import KernelRidge
 from ntk_utils.predict._calibration import label_spread, sharpness
 from ntk_utils.predict._leave_one_out import LeftOut, not_far
+from ntk_utils.predict._repeats import Repeats, merge_repeats
 from ntk_utils.predict._solvers.tuning import solve_with_best_ridge
 
 __all__ = ["NTKClassifier", "NTKRegressor"]
 
-# A target is wild if, among this many, it makes up this share of the squared deviations.
-_WILD_AMONG = 20
+# Targets are wild if they lie this many times further from the median than nine in ten do, and
+# make up this share of the squared deviations.
+_WILD_DISTANCE = 20
 _WILD_SHARE = 0.9
+_FEWEST_TO_JUDGE = 10
 
 
 class _NTKEstimator(BaseEstimator):
     # For pickles that lack them.
     kernel = "ntk"
     n_jobs: int | None = None
-    _copies: Array | None = None
+    _repeats: Repeats | None = None
 
     def __init__(
         self,
@@ -77,15 +80,17 @@ class _NTKEstimator(BaseEstimator):
             raise TypeError(f"network={self.network!r} is not a Network; pass one, such as mlp(3).")
         copies = np.ones(len(x)) if (weights % 1).any() else weights
         weights = as_weights(weights * emphasis, len(x), "sample_weight times class_weight")
-        copies = copies[weights > 0]
+        weights, repeats = merge_repeats(x, targets, weights, copies)
         ridge = 0.0 if self.ridge is None else self.ridge
         model = KernelRidge(getattr(network, self.kernel), ridge=ridge, n_jobs=self.n_jobs)
         if self.ridge is None:
-            model._fit(x, targets, weights, functools.partial(solve_with_best_ridge, copies=copies))
+            model._fit(
+                x, targets, weights, functools.partial(solve_with_best_ridge, repeats=repeats)
+            )
         else:
             model.fit(x, targets, weights)
         self.kernel_ridge_, self.network_, self.ridge_ = model, network, model.ridge
-        self._copies = copies
+        self._repeats = repeats
         return self
 
     def _inputs(self, x: ArrayLike) -> Array:
@@ -96,19 +101,16 @@ class _NTKEstimator(BaseEstimator):
         inputs = self._inputs(x)
         return self.kernel_ridge_.predict(inputs)
 
-    def _left_out(self, purpose: str) -> tuple[Array, LeftOut, Array, Array]:
-        """Rows' targets, fits without one copy of each, their weights and their copies."""
-        model = self.kernel_ridge_
-        if model.solver_ != "cholesky":
-            raise ValueError(
-                f"{purpose} needs the factorised kernel matrix, which did not fit in memory; "
-                "fit to fewer rows."
-            )
-        rows, left_out = model._leave_out()
-        weights = np.square(model._weight_roots()[rows])
-        copies = np.ones(len(rows)) if self._copies is None else self._copies[rows]
-        targets = model._y[model._centres][rows]
-        return targets, left_out.of_one_copy(model.ridge, weights, copies), weights, copies
+    def _left_out(self) -> tuple[Array, LeftOut, Array, float]:
+        """To calibrate on: targets, fits without them, their weights, and how many they are."""
+        rows, targets, weights, left_out = self.kernel_ridge_._leave_out()
+        seen = np.ones(len(rows)) if self._repeats is None else self._repeats.observations[rows]
+        residuals, variances = left_out.of_one_copy(self.ridge_, weights, seen)
+        # Neither a far row nor a heavy one may set the calibration for all.
+        near = not_far(variances, seen)
+        weights = np.minimum(weights, seen * np.median(weights / seen))
+        left_out = LeftOut(residuals[near], variances[near])
+        return targets[near], left_out, weights[near], seen[near].sum()
 
 
 def _name_the_gap(values: Any, name: str) -> None:
@@ -121,21 +123,23 @@ def _name_the_gap(values: Any, name: str) -> None:
         )
 
 
-def _warn_of_wild_target(targets: Array, weights: Array) -> None:
+def _warn_of_wild_targets(targets: Array, weights: Array) -> None:
     rows = np.flatnonzero(weights)
-    columns = targets.reshape(len(targets), -1)[rows]
-    deviations = np.abs(columns - np.median(columns, axis=0))
-    squares = np.square(deviations / (deviations.max() or 1))
-    # A column that is constant but for one row, such as a rare class's, has nothing to spoil.
-    varied = np.count_nonzero(squares, axis=0) > 1
-    wild = varied & (squares > _WILD_SHARE * squares.sum(axis=0))
-    if len(rows) >= _WILD_AMONG and wild.any():
-        row, column = np.argwhere(wild)[0]
-        warnings.warn(
-            f"y is {columns[row, column]:g} in row {rows[row]}, so far from the other targets that "
-            "it will dominate a least-squares fit. Check that value, or transform y.",
-            stacklevel=3,
-        )
+    for column in targets.reshape(len(targets), -1)[rows].T:
+        deviations = np.abs(column - np.median(column))
+        if np.count_nonzero(deviations) < _FEWEST_TO_JUDGE:
+            continue
+        usual = np.quantile(deviations[deviations > 0], 0.9, method="lower")
+        wild = deviations / _WILD_DISTANCE > usual
+        squares = weights[rows] * np.square(deviations / deviations.max())
+        if squares[wild].sum() > _WILD_SHARE * squares.sum():
+            worst = squares.argmax()
+            warn_caller(
+                f"y is {column[worst]:g} in row {rows[worst]}. Targets so far from the rest "
+                f"({wild.sum()} of {len(rows):,}) will dominate a least-squares fit; check them, "
+                "or transform y."
+            )
+            return
 
 
 class NTKRegressor(MultiOutputMixin, RegressorMixin, _NTKEstimator):
@@ -205,15 +209,15 @@ class NTKRegressor(MultiOutputMixin, RegressorMixin, _NTKEstimator):
         """Fit to ``y`` of shape ``(n,)`` or ``(n, outputs)``.
 
         ``sample_weight`` multiplies each row's squared error. Whole numbers count copies of a row,
-        as scikit-learn requires, so the search for a ridge leaves out one copy at a time and finds
-        little noise where the others remain. If your weights say how much a row matters, divide
-        them by the largest; then rows are left out whole.
+        as scikit-learn requires, so the search for a ridge leaves out one copy at a time, and warns
+        if that harms new rows. If your weights say how much a row matters, divide them by the
+        largest; then rows are left out whole.
         """
         if self.fit_intercept not in (True, False):
             raise TypeError(f"fit_intercept={self.fit_intercept!r} is unknown; pass True or False.")
         x, targets = self._validate(X, y, multi_output=True, y_numeric=True)
         targets, weights = as_targets(targets, len(x)), as_weights(sample_weight, len(x))
-        _warn_of_wild_target(targets, weights)
+        _warn_of_wild_targets(targets, weights)
         intercept = np.average(targets, axis=0, weights=weights) if self.fit_intercept else 0.0
         self._fit(x, targets - intercept, weights)
         self.intercept_ = intercept
@@ -230,7 +234,14 @@ class NTKRegressor(MultiOutputMixin, RegressorMixin, _NTKEstimator):
         mean = self.kernel_ridge_.predict(x) + self.intercept_
         if not return_std:
             return mean
-        _, left_out, weights, _ = self._left_out("return_std")
+        if self.kernel_ridge_.solver_ != "cholesky":
+            raise ValueError(
+                "return_std needs the factorised kernel matrix, which did not fit in memory; fit "
+                "to fewer rows."
+            )
+        _, left_out, weights, _ = self._left_out()
+        if len(weights) < 2:
+            raise ValueError("return_std cannot tell the noise from one row; fit to more.")
         spread = label_spread(*left_out, weights, self.kernel_ridge_.variance(x))
         return mean, spread.reshape(mean.shape)
 
@@ -305,11 +316,9 @@ class NTKClassifier(ClassifierMixin, _NTKEstimator):
         They are a softmax of the scores, at the temperature that suits leave-one-out predictions.
         """
         scores = self._outputs(X)
-        targets, left_out, weights, copies = self._left_out("predict_proba")
-        # A row far from the rest can have any score, and would set the temperature for all.
-        near = not_far(left_out.variances, copies)
-        unseen, codes = (targets - left_out.residuals)[near], targets[near].argmax(axis=1)
-        return softmax(sharpness(unseen, codes, weights[near], copies[near].sum()) * scores, axis=1)
+        targets, left_out, weights, count = self._left_out()
+        unseen, codes = targets - left_out.residuals, targets.argmax(axis=1)
+        return softmax(sharpness(unseen, codes, weights, count) * scores, axis=1)
 
     def decision_function(self, X: ArrayLike) -> Array:
         """Return scores of shape ``(n, classes)``; for two, the second's lead, shape ``(n,)``."""

@@ -33,12 +33,52 @@ def test_a_far_row_leaves_the_others_fitted(far):
     assert_allclose(classifier.predict_proba(NEAR), without.predict_proba(NEAR), atol=0.05)
 
 
-def test_a_wild_target_is_named():
-    y = Y.copy()
-    y[17] = 999
-    with pytest.warns(UserWarning, match="y is 999 in row 17"):
+@pytest.mark.parametrize("wild", [[17], [17, 18, 200]])
+def test_wild_targets_are_named(wild):
+    y, weights = Y.copy(), np.ones(300)
+    y[wild], weights[wild] = 999, 1e-12
+    with pytest.warns(UserWarning, match=rf"y is 999 in row 17.*{len(wild)} of 300"):
         NTKRegressor().fit(X, y)
-    assert NTKRegressor().fit(X, y, np.arange(300) != 17).score(X_TEST, Y_TEST) > 0.7
+    assert NTKRegressor().fit(X, y, weights).score(X_TEST, Y_TEST) > 0.7
+
+
+def coverage(model):
+    mean, std = model.predict(X_TEST, return_std=True)
+    return np.mean(np.abs(Y_TEST - mean) < 1.96 * std)
+
+
+@pytest.mark.parametrize(("tiles", "weight"), [(1, 2), (2, 1)])
+def test_repeats_that_mislead_the_ridge_are_named_and_the_spread_holds(tiles, weight):
+    x, y = load_diabetes(return_X_y=True)
+    x, train = scale(x), np.tile(np.arange(300), tiles)
+    with pytest.warns(UserWarning, match="Rows repeat exactly"):
+        model = NTKRegressor().fit(x[train], y[train], weight)
+    mean, std = model.predict(x[300:], return_std=True)
+    assert np.sqrt(np.mean(np.square((y[300:] - mean) / std))) == pytest.approx(1, abs=0.2)
+    advised = NTKRegressor().fit(x[:300], y[:300])
+    assert advised.score(x[300:], y[300:]) > model.score(x[300:], y[300:]) + 0.05
+
+
+def test_neither_a_far_row_nor_a_heavy_one_sets_the_spread():
+    far = NTKRegressor().fit(np.vstack([X, [1e8, 0, 0]]), np.append(Y, 0))
+    heavy = NTKRegressor(ridge=0.3).fit(X, Y, np.append(1e6, np.ones(299)))
+    assert [coverage(far), coverage(heavy)] == pytest.approx([0.95, 0.95], abs=0.04)
+
+
+def test_a_few_inputs_seen_often_are_fitted_with_their_noise():
+    corners = np.array([[1, 1], [-1, -1], [1, -1], [-1, 1]])
+    x = corners.repeat(100, axis=0)
+    assert_allclose(NTKRegressor().fit(x, x.prod(axis=1)).predict(corners), [1, 1, -1, -1], 1e-6)
+    flipped = x.prod(axis=1) * np.tile([1, 1, 1, 1, -1], 80)
+    mean, std = NTKRegressor().fit(x, flipped).predict(corners, return_std=True)
+    assert_allclose([np.abs(mean), std], [[0.6] * 4, [0.8] * 4], atol=0.03)
+    chances = NTKClassifier().fit(x, flipped).predict_proba(corners)
+    assert_allclose(chances[:, 1], [0.8, 0.8, 0.2, 0.2], atol=0.02)
+
+
+def test_one_row_gives_no_spread():
+    with pytest.raises(ValueError, match="from one row"):
+        NTKRegressor().fit(X[:1], Y[:1]).predict(X, return_std=True)
 
 
 @pytest.mark.parametrize("kernel", ["ntk", "nngp"])
@@ -99,12 +139,15 @@ def test_rows_beyond_memory_are_fitted_without_error_bars(monkeypatch):
     assert model.score(X_TEST, Y_TEST) > 0.7
     with pytest.raises(ValueError, match=r"return_std needs .* fewer rows"):
         model.predict(X_TEST, return_std=True)
+    classifier = NTKClassifier(ridge=1, n_jobs=1).fit(X, Y > 0)
+    assert classifier.kernel_ridge_.solver_ == "cg"
+    assert log_loss(Y_TEST > 0, classifier.predict_proba(X_TEST)) < 0.4
 
 
 def test_too_many_rows_are_refused_before_any_kernel(monkeypatch):
     monkeypatch.delattr(Network, "_gram")
     with pytest.raises(MemoryError, match="give KernelRidge solver='nystrom'"):
-        NTKRegressor().fit(np.ones((10**6, 1)), np.ones(10**6))
+        NTKRegressor().fit(np.arange(10**6)[:, None], np.ones(10**6))
 
 
 @pytest.mark.parametrize("ridge", [None, 0, 100])

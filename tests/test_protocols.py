@@ -120,10 +120,42 @@ def test_a_declared_kernel_gets_integers_as_integers():
     assert kernel.types == {np.dtype(np.int64)}
 
 
-def test_integers_beyond_float64_stay_distinct():
-    keys = 2**60 + np.arange(3)[:, None]
-    fit = ntk.KernelRidge(lambda a, b: a == b.T, ridge=0).fit(keys, [1, 2, 3])
-    assert_allclose(fit.predict(keys), [1, 2, 3])
+def test_timestamps_reach_a_function_as_floats():
+    stamps = 1_700_000_000 * 10**9 + 10**14 * np.arange(5)[:, None]
+    fit = ntk.KernelRidge(lambda a, b: np.exp(-((a - b.T) ** 2) / 1e28), ridge=0)
+    assert_allclose(fit.fit(stamps, np.arange(1, 6)).predict(stamps), np.arange(1, 6))
+
+
+def test_a_fault_in_the_call_with_one_argument_is_not_hidden():
+    with pytest.raises(TypeError, match="unsupported operand"):
+        ntk.KernelRidge(lambda a, b=None: 1 + b if b is None else a @ b.T, ridge=1).fit(X, Y)
+
+
+@pytest.mark.parametrize(("rows", "timed"), [(2000, False), (2001, True)])
+def test_a_plain_function_is_timed_only_when_large_and_may_refuse(rows, timed):
+    sizes = []
+
+    def whole_only(a, b):
+        sizes.append(len(a))
+        assert len(a) == rows
+        return a @ b.T
+
+    x = np.ones((rows, 10))
+    assert ntk.KernelRidge(whole_only, ridge=1).fit(x, x[:, 0]).residual_ < 1e-8
+    assert sizes == [1] * timed + [rows]
+
+
+def test_a_models_own_ntk_is_used():
+    class Doubled(ntk.FiniteNetwork):
+        def ntk(self, x1, x2=None):
+            return 2 * super().ntk(x1, x2)
+
+    model = NET.init(4, width=5, rng=0)
+    doubled = Doubled(NET.layers, model.params, (4,), 1)
+    flows = [
+        ntk.gradient_flow(m, X, Y[:, 0], t=t).mean for m, t in ((model, 0.02), (doubled, 0.01))
+    ]
+    assert_allclose(*flows)
 
 
 def test_arithmetic_on_integer_pixels_does_not_overflow():
@@ -186,6 +218,7 @@ FRAME_USES = {
     "flow": lambda a, b: ntk.gradient_flow(NET, a, [1, 2], b).mean,
     "ntk": NET.ntk,
     "nngp": NET.nngp,
+    "empirical": NET.init(2, width=3, rng=0).ntk,
 }
 
 
@@ -194,6 +227,9 @@ def test_columns_in_another_order_are_named(use):
     frame = pd.DataFrame({"a": [1, 0], "b": [0, 3]})
     with pytest.raises(ValueError, match=r"Column 0 is 'a' in .* but 'b' in"):
         use(frame, frame[["b", "a"]])
+    for gap in (np.nan, pd.NA):
+        unnamed = frame.set_axis(["a", gap], axis=1)
+        assert_array_equal(use(unnamed, unnamed.copy()), use(frame, frame.copy()))
     for same in (frame.copy(), frame.to_numpy(), frame.add_prefix("new_")):
         assert_array_equal(use(frame, same), use(frame.to_numpy(), frame.to_numpy()))
 

@@ -99,7 +99,12 @@ def test_what_rounding_leaves_out_is_named(route):
     with pytest.warns(ntk.AccuracyWarning, match=r"ridge=0.001 is lost.* 1 of its 4 dir") as caught:
         ROUTES[route](NET, [[1e8, 0], [1e8, 0], [0, 1], [1, 1]], [1, 2, 1, 0], [[0, 1]], 1e-3)
     assert caught[0].filename == __file__
-    with pytest.warns(ntk.AccuracyWarning, match="Row 2 is so small"):
+
+
+@pytest.mark.filterwarnings("ignore::ntk_utils.ConvergenceWarning")
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_row_lost_among_huge_ones_is_named(route):
+    with pytest.warns(ntk.AccuracyWarning, match="Row 2 .* so small"):
         ROUTES[route](NET, [[1e9, 0], [0, 1e9], [-1, -1]], [1, 2, 1], [[0, 1]], 0)
 
 

@@ -64,6 +64,7 @@ def test_a_huge_weight_pins_its_row_and_leaves_the_others(solver):
     [
         ([1, 1], r"shape \(2,\); pass one for each of the 3 rows"),
         ([1, -1, 1], "negative in row 1"),
+        ([1, 1e308, 1], "row 1, which could overflow"),
         ([0, 0, 0], "Every weight .* is zero"),
         ([1, 1, np.nan], "nan in row 2"),
     ],

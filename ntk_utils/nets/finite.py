@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ntk_utils._checks import Array, as_inputs, as_real
+from ntk_utils._checks import Array, as_inputs, as_real, column_names, require_same_columns
 from ntk_utils._machine import recycle_temporaries, require_memory
 from ntk_utils.nets import _empirical, _passes
 from ntk_utils.nets._passes import Evaluator, Pullback
@@ -149,6 +149,7 @@ class FiniteNetwork:
     def _kernel(self, x1: ArrayLike, x2: ArrayLike | None, blocks: bool, by_layer: bool) -> Array:
         first = self._examples(x1, "x1")
         second = first if x2 is None or x2 is x1 else self._examples(x2, "x2")
+        require_same_columns(column_names(x1), column_names(x2))
         shape = (len(first), len(second), *[self.outputs] * (2 * blocks))
         _empirical.require_room(shape, self.dtype.itemsize)
         with np.errstate(all="ignore"):

@@ -14,8 +14,8 @@ from ntk_utils.predict.protocols import Kernel
 
 KernelFunction = Callable[..., Any]
 
-# Beyond this, float64 cannot tell neighbouring integers apart.
-_EXACT_INTEGERS = 2**53
+# Below this many rows, of up to so many features, a plain function is not timed.
+_UNTIMED_ROWS, _UNTIMED_FEATURES = 2000, 250
 
 
 def as_kernel(
@@ -99,8 +99,20 @@ class _CautiousKernel(Kernel):
         # k(x) can differ from k(x, x), as with scikit-learn's white noise, so it comes first.
         try:
             return self.function(x)
-        except TypeError:
-            return self.function(x, x)
+        except TypeError as error:
+            if "argument" not in str(error):
+                raise
+        return self.function(x, x)
+
+    def seconds_per_entry(self, x: Array) -> float:
+        """Unknown, 0, where small tiles could do harm: it may take a bandwidth from its rows."""
+        if len(x) ** 2 * max(x[0].size / _UNTIMED_FEATURES, 1) <= _UNTIMED_ROWS**2:
+            return 0.0
+        try:
+            with np.errstate(all="ignore"):
+                return super().seconds_per_entry(x)
+        except Exception:  # a true fault will show again on the real matrix
+            return 0.0
 
 
 def call_on_numbers_or_tokens(function: Callable[..., Any], *inputs: Array) -> Any:
@@ -108,8 +120,7 @@ def call_on_numbers_or_tokens(function: Callable[..., Any], *inputs: Array) -> A
 
     Floats come first because arithmetic on integers, such as a power of pixels, overflows silently.
     """
-    integers = [x for x in inputs if x.dtype.kind in "iu"]
-    if not integers or any(max(int(x.max()), -int(x.min())) > _EXACT_INTEGERS for x in integers):
+    if all(x.dtype.kind == "f" for x in inputs):
         return function(*inputs)
     try:
         return function(*(x.astype(np.float64, copy=False) for x in inputs))

@@ -1,7 +1,6 @@
 """Direct factorisations of K + ridge·I: Cholesky where that is safe, eigenvectors otherwise."""
 
 import math
-import warnings
 
 import numpy as np
 import scipy.linalg
@@ -10,9 +9,10 @@ from scipy.linalg import blas, lapack
 from ntk_utils._checks import Array
 from ntk_utils._linalg import cholesky_in_place, eigh
 from ntk_utils._machine import TooLargeError, format_bytes, require_memory
+from ntk_utils._warn import warn_caller
 from ntk_utils.nets import AccuracyWarning
 from ntk_utils.predict._gram import KERNEL_TOLERANCE, indefinite_error, row_chunks
-from ntk_utils.predict._rounding import rounding_level, row_sizes
+from ntk_utils.predict._rounding import rounding_level, row_sizes, warn_of_faint_row
 
 # Between rows this unequal, only the slower SVD, by QR iteration, keeps the small rows' digits.
 _FAST_SVD_SPREAD = 1e6
@@ -88,23 +88,19 @@ class Spectrum:
         floors = self.floor * (np.square(sizes) @ np.square(self.vectors))
         self.floor = np.where(self.values > 0, 0, floors)
 
-    def warn_of_loss(self, ridge: float, stacklevel: int) -> None:
+    def warn_of_loss(self, ridge: float) -> None:
         """Say so if rounding makes a fit with this ridge leave out something that it should not."""
         dropped = len(self.values) - int(self.resolved(ridge).sum())
         if dropped and ridge > 0:
-            loss = (
+            warn_caller(
                 f"ridge={ridge:g} is lost in the rounding of the kernel matrix, so {dropped} of "
-                f"its {len(self.values)} directions are left out of the fit. Pass a ridge above "
-                f"{np.max(self.floor):.2g}, or 0 for least squares; or rescale the largest rows."
+                f"its {len(self.values)} directions are left out of the fit, as with ridge=0. That "
+                "does no harm if they are truly null. If some rows dwarf others, rescale them; "
+                "otherwise pass 0, or a much larger ridge.",
+                AccuracyWarning,
             )
         elif dropped and self.faint_row is not None:
-            loss = (
-                f"Row {self.faint_row} is so small beside the others that its kernel is lost in "
-                "their rounding, and it is left out of the fit. Rescale the rows, or drop it."
-            )
-        else:
-            return
-        warnings.warn(loss, AccuracyWarning, stacklevel=stacklevel + 1)
+            warn_of_faint_row(self.faint_row)
 
     def resolved(self, ridge: float) -> Array:
         """Which eigenvalues of K + ridge·I can be told from zero."""

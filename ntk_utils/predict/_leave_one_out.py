@@ -15,8 +15,8 @@ _NULL_WEIGHT = 1e-12
 _SAMPLED_ROWS = 2000
 # A row is far if its squared distance from a typical row is this many times the upper quartile's.
 _FAR = 10
-# What far rows may add to the others' error by their say in the ridge.
-_TOLERATED_HARM = 1.1
+# What far or repeated rows may add to the others' error by their say in the ridge.
+TOLERATED_HARM = 1.1
 
 
 class LeftOut(NamedTuple):
@@ -64,16 +64,30 @@ def solve_path(spectrum: Spectrum, columns: Array, ridges: Array) -> tuple[Array
     return coefficients, numerators / denominators[:, :, None], ~pinned / denominators
 
 
-def leave_out_rows(factor: Factor, y: Array, roots: Array, ridge: float) -> tuple[Array, LeftOut]:
-    """Leave out every row of a factorised fit, or a sample if that is slow; also say which."""
+class Sample(NamedTuple):
+    """Rows of a fit, each left out in turn."""
+
+    rows: Array
+    targets: Array
+    weights: Array
+    left_out: LeftOut
+
+
+def sample_rows(n: int, at_most: int = _SAMPLED_ROWS) -> Array:
+    return np.sort(np.random.default_rng(0).permutation(n)[: min(at_most, _SAMPLED_ROWS)])
+
+
+def leave_out_rows(factor: Factor, y: Array, roots: Array, ridge: float) -> Sample:
+    """Leave out every row of a factorised fit, or a sample if that is slow."""
     rows, columns = np.arange(len(y)), roots[:, None] * y
     if isinstance(factor, EigenFactor):
         _, (residuals,), (spreads,) = solve_path(factor.spectrum, columns, np.array([ridge]))
     else:
-        rows = np.sort(np.random.default_rng(0).permutation(rows)[:_SAMPLED_ROWS])
+        rows = sample_rows(len(y))
         spreads = 1 / factor.inverse_diagonal(rows)
         residuals = factor.solve(columns)[rows] * spreads[:, None]
-    return rows, LeftOut.of(residuals, spreads, ridge, roots[rows])
+    left_out = LeftOut.of(residuals, spreads, ridge, roots[rows])
+    return Sample(rows, y[rows], np.square(roots[rows]), left_out)
 
 
 def ordinary_rows(gram: Array, copies: Array) -> Array:
@@ -108,5 +122,5 @@ def best_index(residuals: Array, columns: Array, weights: Array, ordinary: Array
     with np.errstate(over="ignore"):
         errors = np.square(residuals / (np.abs(columns).max() or 1)).sum(axis=2) * weights
         of_ordinary, of_all = errors[:, ordinary].sum(axis=1), errors.sum(axis=1)
-    allowed = np.flatnonzero(of_ordinary <= _TOLERATED_HARM * of_ordinary.min())
+    allowed = np.flatnonzero(of_ordinary <= TOLERATED_HARM * of_ordinary.min())
     return int(allowed[of_all[allowed].argmin()])

@@ -22,7 +22,7 @@ from ntk_utils._checks import (
 )
 from ntk_utils._linalg import inner_products
 from ntk_utils._machine import require_memory
-from ntk_utils.nets import Network
+from ntk_utils.nets import FiniteNetwork, Network
 from ntk_utils.predict import _gram
 from ntk_utils.predict._adapters import call_on_numbers_or_tokens
 from ntk_utils.predict._checked import CheckedKernel
@@ -200,11 +200,11 @@ class Flow:
         self._spectrum = Spectrum(gram)
         self._projected = self._spectrum.vectors.T @ columns
         self._gains = self._gain(times.ravel())
-        self._spectrum.warn_of_loss(ridge, stacklevel=3)
+        self._spectrum.warn_of_loss(ridge)
         if epsilon > EPSILON:
             last = self._spectrum.vectors @ (self._gains[times.argmax(), :, None] * self._projected)
             remedy = "raise the ridge or stop earlier"
-            warn_of_coarse_entries(epsilon, diagonal, last, columns, remedy, stacklevel=3)
+            warn_of_coarse_entries(epsilon, diagonal, last, columns, remedy)
 
     def _initial_outputs(self, x: Array) -> Array:
         outputs = as_real(call_on_numbers_or_tokens(self._net, x), "the model's output")
@@ -213,13 +213,21 @@ class Flow:
 
     def _checked_kernel(self) -> CheckedKernel:
         net = self._net
-        return CheckedKernel(getattr(net, self._kernel) if isinstance(net, Network) else net)
+        ours = isinstance(net, Network | FiniteNetwork)
+        return CheckedKernel(getattr(net, self._kernel) if ours else net)
+
+    @property
+    def _coupled(self) -> bool:
+        """Whether the kernel comes in blocks. One output of our own model needs none."""
+        return self._finite and not (
+            isinstance(self._net, FiniteNetwork) and self._net.outputs == 1
+        )
 
     def _training_gram(self) -> tuple[Array, float]:
         """A matrix that may be overwritten, and the rounding of its entries."""
         if isinstance(self._net, str):
             return self._x.astype(np.float64), epsilon_of(self._x)
-        if self._finite:
+        if self._coupled:
             blocks = _coupled_kernel(self._net, self._x)
             return _gram.as_gram(blocks, "ntk_blocks").copy(), epsilon_of(blocks)
         kernel = self._checked_kernel()
@@ -228,7 +236,7 @@ class Flow:
     def _cross(self, x_test: Array) -> Array:
         if isinstance(self._net, str):
             return x_test
-        if self._finite:
+        if self._coupled:
             return as_real(_coupled_kernel(self._net, x_test, self._x), "ntk_blocks")
         return self._checked_kernel()(x_test, self._x)
 

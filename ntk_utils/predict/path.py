@@ -97,16 +97,15 @@ def ridge_path(gram: ArrayLike, y: ArrayLike, ridges: ArrayLike) -> RidgePath:
     coefficients, residuals, _ = solve_path(spectrum, columns, ridges)
     with np.errstate(over="ignore"):
         loo_error = require_finite(np.square(residuals).mean(axis=(1, 2)), "The squared error")
-    spectrum.warn_of_loss(min(ridges[ridges > 0], default=0.0), stacklevel=2)
+    equal = np.ones(n)
+    best = best_index(residuals, columns, equal, ordinary_rows(matrix, equal))
+    # Paths often run on to ridges that rounding swallows, which matters only if rows are lost.
+    smallest = min(ridges[ridges > 0], default=0.0)
+    spectrum.warn_of_loss(ridges[best] if spectrum.faint_row is None else smallest)
     warn_of_coarse_entries(
-        epsilon_of(gram),
-        matrix.diagonal(),
-        coefficients,
-        columns,
-        "leave out the smallest ridges",
-        stacklevel=2,
+        epsilon_of(gram), matrix.diagonal(), coefficients, columns, "leave out the smallest ridges"
     )
-    projected, equal = spectrum.vectors.T @ columns, np.ones(n)
+    projected = spectrum.vectors.T @ columns
     shape = (len(ridges), *y.shape)
     return RidgePath(
         ridges=ridges,
@@ -116,7 +115,7 @@ def ridge_path(gram: ArrayLike, y: ArrayLike, ridges: ArrayLike) -> RidgePath:
         effective_dimension=np.array([spectrum.inverse(r) @ spectrum.values for r in ridges]),
         negative_log_likelihood=np.array([_likelihood(spectrum, projected, r) for r in ridges]),
         eigenvalues=spectrum.values[::-1],
-        best_index=best_index(residuals, columns, equal, ordinary_rows(matrix, equal)),
+        best_index=best,
     )
 
 

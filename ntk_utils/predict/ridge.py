@@ -1,7 +1,6 @@
 """Kernel ridge regression: the model. Its solvers are in ``_solvers``."""
 
 import math
-import warnings
 from collections.abc import Callable
 from dataclasses import fields
 from typing import Any, Self
@@ -28,13 +27,14 @@ from ntk_utils._checks import (
 )
 from ntk_utils._machine import as_jobs
 from ntk_utils._parallel import one_blas_thread, progress_bar, spans
+from ntk_utils._warn import warn_caller
 from ntk_utils.predict import _gram, _solvers
 from ntk_utils.predict._adapters import KernelFunction, Lookup
 from ntk_utils.predict._checked import CheckedKernel
-from ntk_utils.predict._direct import EigenFactor, Factor
-from ntk_utils.predict._leave_one_out import LeftOut, leave_out_rows
+from ntk_utils.predict._direct import EigenFactor, Factor, factorize
+from ntk_utils.predict._leave_one_out import Sample, leave_out_rows, sample_rows
 from ntk_utils.predict._rounding import EPSILON, epsilon_of, warn_of_coarse_entries
-from ntk_utils.predict._solvers.plan import as_bytes, prediction_block
+from ntk_utils.predict._solvers.plan import as_bytes, budget_for, prediction_block
 from ntk_utils.predict._solvers.system import Options, Outcome, System
 from ntk_utils.predict.protocols import TangentModel
 
@@ -125,7 +125,7 @@ class KernelRidge:
     # For a fit without weights or column names, and for pickles that have none.
     _roots: Array | None = None
     _column_names: tuple[Any, ...] = ()
-    _left_out: tuple[Array, LeftOut] | None = None
+    _left_out: Sample | None = None
 
     def __init__(
         self,
@@ -225,19 +225,18 @@ class KernelRidge:
     def _warn_of_shortfall(self, system: System, outcome: Outcome) -> None:
         if not outcome.converged:
             singular = " A singular matrix leaves one even when solved." if self.ridge == 0 else ""
-            warnings.warn(
+            warn_caller(
                 f"After {self.iterations_} iterations the relative residual is "
                 f"{self.residual_:.2g}, above tolerance={self.tolerance:g}.{singular} Raise ridge, "
                 "rank or max_iterations, keep dtype='float64', or use solver='cholesky'.",
                 ConvergenceWarning,
-                stacklevel=4,
             )
         if isinstance(outcome.factor, EigenFactor):
-            outcome.factor.spectrum.warn_of_loss(self.ridge, stacklevel=4)
+            outcome.factor.spectrum.warn_of_loss(self.ridge)
         if (epsilon := system.kernel.epsilon) > EPSILON:
             diagonal = system.kernel.diagonal(self._x)
             warn_of_coarse_entries(
-                epsilon, diagonal, outcome.coefficients, system.y, "raise the ridge", stacklevel=4
+                epsilon, diagonal, outcome.coefficients, system.y, "raise the ridge"
             )
 
     def _require_fit(self) -> None:
@@ -260,7 +259,8 @@ class KernelRidge:
         """The kernel between ``x`` and a run of the rows that carry coefficients."""
         if isinstance(self.kernel, str):
             return x[:, self._x[among, 0]]
-        return CheckedKernel(self.kernel, self.n_jobs)(x, self._x[among])
+        quiet = False if self.progress is False else None
+        return CheckedKernel(self.kernel, self.n_jobs, quiet)(x, self._x[among])
 
     def predict(self, x: ArrayLike) -> Array:
         """Predictions at ``x``, shaped like ``y``. Rows are taken a chunk at a time."""
@@ -336,10 +336,15 @@ class KernelRidge:
         normaliser -= 2 * np.log(self._weight_roots()).sum()
         return float(np.vdot(self._y, self.coefficients_) + self._y[0].size * normaliser) / 2
 
-    def _leave_out(self) -> tuple[Array, LeftOut]:
-        """Some of the weighted rows, and for each the fit to all the others. Computed once."""
+    def _leave_out(self) -> Sample:
+        """Some rows, and for each the fit to the others, or to a sample if there is no factor."""
         if self._left_out is None:
-            columns = self._y.reshape(len(self._y), -1)[self._centres]
-            factor = self._factor_for("Leaving rows out")
-            self._left_out = leave_out_rows(factor, columns, self._weight_roots(), self.ridge)
+            y, roots = self._y.reshape(len(self._y), -1)[self._centres], self._weight_roots()
+            rows, factor = np.arange(len(y)), self._factor
+            if factor is None:
+                rows = sample_rows(len(y), math.isqrt(int(budget_for(self.memory) / 32)))
+                gram = CheckedKernel(self.kernel, self.n_jobs).own_gram(self._x[rows])  # type: ignore[arg-type]
+                factor = factorize(gram * np.outer(roots[rows], roots[rows]), self.ridge)
+            sample = leave_out_rows(factor, y[rows], roots[rows], self.ridge)
+            self._left_out = sample._replace(rows=rows[sample.rows])
         return self._left_out

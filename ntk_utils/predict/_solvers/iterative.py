@@ -11,7 +11,8 @@ from ntk_utils._checks import Array, as_generator
 from ntk_utils._machine import thread_count
 from ntk_utils._parallel import progress_bar, spans
 from ntk_utils.predict._gram import relative_residual
-from ntk_utils.predict._rounding import rounding_level, row_sizes
+from ntk_utils.predict._repeats import equal_rows
+from ntk_utils.predict._rounding import check_for_faint_rows, rounding_level, row_sizes
 from ntk_utils.predict._solvers.blocks import LocalBlocks
 from ntk_utils.predict._solvers.cg import Solution, conjugate_gradients
 from ntk_utils.predict._solvers.nystrom import Preconditioner
@@ -50,6 +51,7 @@ def solve_iteratively(system: System, options: Options, plan: Plan) -> Outcome:
 
     targets = roots * _average_repeats(system) if ridge == 0 else columns
     prior = system.diagonal()
+    check_for_faint_rows(prior, ridge)
     scale, sizes = float(prior.sum()) + ridge, row_sizes(prior + ridge)
     preconditioner = Preconditioner(system, prior, layout.rank, rng)
     with (
@@ -118,9 +120,7 @@ def _least_squares(
 
 def _average_repeats(system: System) -> Array:
     """Equal rows can only be fitted to their mean target; asking for more has no solution."""
-    rows = np.ascontiguousarray(system.x.reshape(len(system.x), -1) + 0)  # turns −0 into 0
-    keys = rows.view(np.dtype((np.void, rows[0].nbytes))).ravel()
-    group, weights = np.unique(keys, return_inverse=True)[1], np.square(system.roots)
+    group, weights = equal_rows(system.x)[1], np.square(system.roots)
     totals = np.bincount(group, weights)
     sums = np.zeros((len(totals), system.y.shape[1]))
     np.add.at(sums, group, weights[:, None] * system.y)

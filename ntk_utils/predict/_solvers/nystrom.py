@@ -11,7 +11,7 @@ from ntk_utils._linalg import WHOLE_ROWS, cholesky_in_place, inner_products
 from ntk_utils._parallel import one_blas_thread, spans
 from ntk_utils.predict._direct import EigenFactor, factorize
 from ntk_utils.predict._gram import KERNEL_TOLERANCE, indefinite_error, relative_residual
-from ntk_utils.predict._rounding import rounding_level, row_sizes
+from ntk_utils.predict._rounding import check_for_faint_rows, rounding_level, row_sizes
 from ntk_utils.predict._solvers.plan import Plan, nystrom_rank
 from ntk_utils.predict._solvers.system import Options, Outcome, System
 
@@ -71,7 +71,9 @@ def solve_approximately(system: System, options: Options, plan: Plan) -> Outcome
     if size == 0:
         nothing = np.zeros((1, outputs))
         return Outcome("nystrom", system.ridge, nothing, 0.0, np.arange(1), stored_share=share)
-    basis = _basis_along_huge_rows(system, features)
+    prior = system.diagonal()
+    check_for_faint_rows(prior, system.ridge)
+    basis = _basis_along_huge_rows(prior, features)
     normal, moments = np.zeros((size, size)), np.zeros((size, outputs))
     for rows in _runs(n, rank):
         block = features(rows) if basis is None else features(rows) @ basis
@@ -79,7 +81,7 @@ def solve_approximately(system: System, options: Options, plan: Plan) -> Outcome
         moments += block.T @ columns[rows]
     factor = factorize(normal, system.ridge)
     if isinstance(factor, EigenFactor) and system.ridge > 0:
-        factor.spectrum.warn_of_loss(system.ridge, stacklevel=5)
+        factor.spectrum.warn_of_loss(system.ridge)
     weights = factor.solve(moments)
     residual = relative_residual(moments - factor.multiply(weights), moments)
     coefficients = features.coefficients(weights if basis is None else basis @ weights)
@@ -88,9 +90,9 @@ def solve_approximately(system: System, options: Options, plan: Plan) -> Outcome
     )
 
 
-def _basis_along_huge_rows(system: System, features: NystromFeatures) -> Array | None:
+def _basis_along_huge_rows(prior: Array, features: NystromFeatures) -> Array | None:
     """Axes on which a huge row fills few entries of FᵀF, and does not round away all the others."""
-    sizes = row_sizes(system.diagonal())
+    sizes = row_sizes(prior)
     if sizes is None:
         return None
     largest = np.argsort(-sizes, kind="stable")[: len(features.centres)]
