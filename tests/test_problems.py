@@ -3,6 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import KFold, cross_val_score
+from sklearn.pipeline import make_pipeline
 
 from ntk_utils.data import make_problem, read_table
 
@@ -13,7 +16,9 @@ ROWS = 60
 def table(tmp_path):
     def table(**columns):
         rng = np.random.default_rng(0)
-        frame = pd.DataFrame({"size": rng.normal(size=ROWS), **columns})
+        frame = pd.DataFrame(
+            {"size": rng.normal(size=len(columns.get("y", range(ROWS)))), **columns}
+        )
         frame.to_csv(tmp_path / "t.csv", index=False)
         return read_table(tmp_path / "t.csv")
 
@@ -87,3 +92,79 @@ def test_the_encoder_learns_from_training_rows_only(table):
     encoded = problem.encoder().fit(problem.x[:30]).transform(problem.x[30:32])
     scaled = (np.array([1000, 2]) - 3) / np.std([1, 2, 6])  # 2 is the training median
     np.testing.assert_allclose(encoded, np.column_stack([scaled, np.zeros((2, 3))]))
+
+
+def linear_score(problem, **options):
+    model = make_pipeline(problem.encoder(**options), LinearRegression())
+    folds = KFold(shuffle=True, random_state=0)
+    return cross_val_score(model, problem.x, problem.y, cv=folds).min()
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "used"),
+    [
+        ("customer_no", np.arange(1001, 1601), False),
+        ("Kunde", np.random.default_rng(0).permutation(600) + 1001, False),
+        ("Invoice Nr.", np.arange(ROWS) * 3 + 70, False),
+        ("year", np.arange(1960, 2020), True),
+        ("visitor_number", np.random.default_rng(0).permutation(999)[:ROWS], True),
+    ],
+)
+def test_a_running_number_is_left_out_unless_it_is_kept(table, name, values, used):
+    found = table(**{name: values}, y=values % 13)
+    problem = make_problem(found)
+    assert (name in problem.x) == used
+    assert (f"{name!r} is left out" in " ".join(problem.notes)) != used
+    assert name in make_problem(found, keep=name).x
+
+
+def test_each_column_shows_its_range(table):
+    days = pd.date_range("2024-01-01", periods=ROWS)
+    problem = make_problem(table(day=days, town=["a", "b"] * 30, y=np.arange(ROWS) / 2))
+    assert list(problem.columns["range"][1:]) == ["2024-01-01 to 2024-02-29", "", "0 to 29.5"]
+
+
+@pytest.mark.parametrize("wild", [[6500], [-6500], [6500, 7000, 1e12]])
+def test_wild_cells_are_named_and_withstood_in_training_and_in_testing(table, wild):
+    area = np.random.default_rng(1).integers(30, 151, 600).astype(float)
+    rent = 10 * area
+    area[5 : 5 + len(wild)] = wild
+    found = table(area=area, y=rent)
+    problem = make_problem(found)
+    assert f"'area': {wild[0]} in row 7" in " ".join(problem.notes)
+    assert "from 30 to 150" in " ".join(problem.notes)
+    assert linear_score(problem) < 0.1 < 0.85 < linear_score(problem, robust=True)
+    kept = make_problem(found, keep="area")
+    assert "Wild" not in " ".join(kept.notes)
+    assert linear_score(kept, robust=True) < 0.1
+
+
+def test_long_tails_and_rare_flags_are_not_wild(table):
+    income = np.exp(np.linspace(0, 12, 600))
+    problem = make_problem(table(income=income, flag=np.arange(600) < 3, y=np.arange(600) % 17))
+    tamed = problem.encoder(robust=True)[0].fit_transform(problem.x)
+    pd.testing.assert_frame_equal(tamed.drop(columns="log(income)"), problem.x)
+
+
+def test_a_target_that_is_linear_in_a_logarithm_is_fitted_by_a_line(table):
+    income = np.random.default_rng(1).lognormal(10, 1.5, 600)
+    problem = make_problem(table(income=income, y=np.log(income)))
+    assert linear_score(problem) < 0.5 < 0.99 < linear_score(problem, robust=True)
+
+
+@pytest.mark.parametrize(
+    ("step", "effect"),
+    [
+        ("D", lambda days: days.day_of_week >= 5),
+        ("W", lambda days: np.cos(2 * np.pi * days.day_of_year / 365.25)),
+        ("h", lambda days: np.sin(2 * np.pi * days.hour / 24)),
+    ],
+)
+@pytest.mark.parametrize("robust", [False, True])
+def test_the_cycles_of_the_calendar_can_be_learned(table, step, effect, robust):
+    days = pd.date_range("2023-01-01", periods=300, freq=step)
+    problem = make_problem(table(day=days, y=1.0 * np.array(effect(days))), task="regression")
+    assert (list(problem.x), problem.dates) == (["size", "day"], ("day",))
+    assert linear_score(problem, robust=robust) > 0.99
+    encoder = problem.encoder(robust=robust).fit(problem.x)
+    assert len(encoder.get_feature_names_out()) == encoder.transform(problem.x).shape[1]

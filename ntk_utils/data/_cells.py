@@ -39,6 +39,10 @@ class Quantity(NamedTuple):
     by_mark: dict[str, float]
     unit: str
 
+    def read(self, mark: str) -> float:
+        """The number under this mark, or under the only one that can read it."""
+        return self.by_mark.get(mark, next(iter(self.by_mark.values())))
+
 
 def parse_quantity(cell: str) -> Quantity | None:
     if not cell.isascii():

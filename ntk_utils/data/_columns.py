@@ -1,20 +1,19 @@
 """Decide whether a column of text cells holds numbers, dates or labels, and convert it."""
 
 import re
-import warnings
 from collections import Counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ntk_utils.data import _cells
+from ntk_utils.data import _cells, _dates, _gaps
 
 # The share of a column's cells that must be numbers (or dates) for the rest to count as gaps.
 _MAJORITY = 0.8
 _CODE = re.compile(r"0\d{2,}")
-# 5% beside 0.05, or 12k beside 900: these change the size of the number that they follow.
-_MULTIPLIERS = {"%", "k", "K", "M", "mn", "bn"}
+# Accounts put these on some rows only, and they never change the size of a number.
+_CURRENCIES = {*"$€£¥₹", "R$", "USD", "EUR", "GBP", "CHF"}
 _BOOLEANS = {"true", "false", "yes", "no"}
 
 
@@ -25,14 +24,36 @@ class Column(NamedTuple):
 
 
 def convert_columns(
-    body: pd.DataFrame, *, separator: str | None, decimal: str | None, day_first: bool | None
+    body: pd.DataFrame,
+    *,
+    separator: str | None,
+    decimal: str | None,
+    day_first: bool | None,
+    missing: Any,
 ) -> dict[str, Column]:
-    if decimal is None:
-        marks = {mark for name in body for mark in _certain_marks(body[name].head(200))}
-        fallback = marks.pop() if len(marks) == 1 else "." if separator == "," else None
-    else:
-        fallback = decimal
-    return {name: _convert(body[name], decimal, fallback, day_first) for name in body}
+    fallback = decimal or usual_mark(body) or ("." if separator == "," else None)
+    columns = {}
+    for name, codes in _gaps.codes_by_column(missing, body.columns).items():
+        coded = _gaps.is_coded(body[name], codes, fallback or ".")
+        column = _convert(body[name].mask(coded, ""), decimal, fallback, day_first)
+        remark = f"; {coded.sum():,} taken as missing, as asked" if coded.any() else ""
+        columns[name] = column._replace(reading=column.reading + remark)
+    return columns
+
+
+def usual_mark(body: pd.DataFrame) -> str | None:
+    """The file's decimal mark, if its numbers show one and only one."""
+    marks = {mark for name in body for mark in _certain_marks(body[name].head(200))}
+    return marks.pop() if len(marks) == 1 else None
+
+
+def rough_numbers(cells: pd.Series, mark: str) -> pd.Series:
+    """Each cell's number, whatever its unit, and NaN where it has none."""
+    pointed = cells if mark == "." else cells.str.translate(str.maketrans(".,", ",."))
+    values = pd.to_numeric(pointed, errors="coerce").astype(float)
+    rest = cells[values.isna()].unique()
+    found = {cell: q.read(mark) for cell in rest if (q := _cells.parse_quantity(cell))}
+    return values.fillna(cells.map(found).astype(float)).replace([np.inf, -np.inf], np.nan)
 
 
 def _certain_marks(cells: pd.Series) -> set[str]:
@@ -66,28 +87,32 @@ def _as_numbers(cells: pd.Series, decimal: str | None, fallback: str | None) -> 
         if np.isfinite(plain).all():
             return Column(plain, "numbers; decimal comma" if "," in joined else "numbers")
     found = {cell: q for cell in distinct if (q := _cells.parse_quantity(cell))}
+    found = {c: q for c, q in found.items() if not (q.unit and _dates.is_date_or_month(c))}
+    # Zero is the same in every unit.
+    sized = {cell: q.unit for cell, q in found.items() if q.unit or any(q.by_mark.values())}
+    units = cells.map(sized).dropna().value_counts().to_dict()
+    if "" in units and len(_CURRENCIES & set(units)) == len(units) - 1:
+        del units[""]
+    if len(units) > 1 and units.get("", 0) >= _MAJORITY * sum(units.values()):
+        # 1.2m among plain numbers is not 1.2, nor is 12A the same as 12.
+        found, units = {cell: q for cell, q in found.items() if not q.unit}, {}
     readable = cells.isin(list(found))
     # A few repeated numbers among words, such as 0, 1, 2, "more", are labels.
     few = len(found) <= min(10, len(cells) / 4)
     words = cells[~readable]
     if readable.mean() < _MAJORITY or (few and words.duplicated().any()):
         return None
-    units = sorted({quantity.unit for quantity in found.values()} - {""})
-    bare = any(not q.unit and any(q.by_mark.values()) for q in found.values())
-    if bare and any(unit.lstrip("$€£¥₹") in _MULTIPLIERS for unit in units):
-        units.append("none")
     if len(units) > 1:
         if few:  # 1st, 2nd, 3rd
             return None
-        return Column(cells, f"numbers in mixed units {units[:5]}; convert them to one", False)
+        rows = [(cells.map(sized) == unit).idxmax() for unit in list(units)[:3]]
+        examples = ", ".join(f"{cells[row]!r} in row {row}" for row in rows)
+        return Column(cells, f"numbers in mixed units ({examples}); convert them to one", False)
 
     mark, remarks = _choose_mark(cells[readable], found, decimal, fallback)
-    numbers = {
-        cell: quantity.by_mark.get(mark, next(iter(quantity.by_mark.values())))
-        for cell, quantity in found.items()
-    }
+    numbers = {cell: quantity.read(mark) for cell, quantity in found.items()}
     values = cells.map(numbers).astype(float).replace([np.inf, -np.inf], np.nan)
-    remarks += [f"unit {unit!r} removed" for unit in units]
+    remarks += [f"unit {unit!r} removed" for unit in units if unit]
     return Column(values, "; ".join(["numbers", *remarks, *_unread(cells, values)]))
 
 
@@ -101,9 +126,6 @@ def _choose_mark(
         return ".", ["decimal comma"] if "," in own else []
     example = doubtful[0]
     mark = decimal or (own.pop() if len(own) == 1 else fallback)
-    if mark is None and len(doubtful) == len(found):
-        # The two readings differ by one common factor, which standardising removes.
-        mark = "," if "," in example else "."
     if mark is None:
         low, high = sorted(found[example].by_mark.values(), key=abs)
         raise ValueError(
@@ -116,28 +138,14 @@ def _choose_mark(
 
 
 def _as_dates(cells: pd.Series, day_first: bool | None) -> Column | None:
-    dated = cells[[_cells.is_date(cell) for cell in cells]]
+    dated = cells[[_dates.is_date_or_month(cell) for cell in cells]]
     if len(dated) < _MAJORITY * len(cells):
         return None
-    matches = {cell: m for cell in dated.unique() if (m := _cells.NUMERIC_DATE.fullmatch(cell))}
-    if matches and day_first is None:
-        first, second = (max(int(m[part]) for m in matches.values()) > 12 for part in (1, 2))
-        if first == second:
-            example = next(iter(matches))
-            reading = f"dates such as {example!r}, with day and month in doubt; pass day_first"
-            return Column(cells, reading, False)
-        day_first = first
-    # Separately, since pandas would apply dayfirst to 2024-01-02 too.
-    short = dated.isin(list(matches))
-    with warnings.catch_warnings(action="ignore"):
-        parts = [
-            pd.to_datetime(part, format="mixed", dayfirst=order, errors="coerce", utc=True)
-            for part, order in ((dated[short], bool(day_first)), (dated[~short], False))
-            if len(part)
-        ]
-    values = pd.concat(parts).dt.tz_localize(None).reindex(cells.index)
-    order_remark = ["day first" if day_first else "month first"] if matches else []
-    return Column(values, "; ".join(["dates", *order_remark, *_unread(cells, values)]))
+    values, remarks = _dates.parse_dates(dated, day_first)
+    if values is None:
+        return Column(cells, "; ".join(["dates", *remarks]), False)
+    values = values.reindex(cells.index)
+    return Column(values, "; ".join(["dates", *remarks, *_unread(cells, values)]))
 
 
 def _unread(cells: pd.Series, values: pd.Series) -> list[str]:

@@ -1,20 +1,21 @@
 """From a file to a grid of text cells: encodings, separators and worksheets."""
 
-import codecs
 import csv
 import datetime
 import io
 import itertools
+import math
 import re
 import unicodedata
-import warnings
 import zipfile
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
+import charset_normalizer
 import numpy as np
 import pandas as pd
+import python_calamine as calamine
 
 from ntk_utils._machine import format_bytes
 from ntk_utils.data._cells import AMBIGUOUS
@@ -24,13 +25,8 @@ MAX_UNPACKED_BYTES = 100_000_000
 MAX_CELLS = 20_000_000
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
-# UTF-32 first: its little-endian mark starts with that of UTF-16.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+_ALIGNED_NUMBERS = re.compile(r"(?<!\S)[+-]?[\d.]+ {2,}[+-]?[\d.]+(?!\S)")
 _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an .xls or password-protected workbook",
     b"\x1f\x8b": "a gzip archive",
@@ -82,27 +78,36 @@ def tidy(text: str) -> str:
 
 def _decode(content: bytes, name: str, encoding: str | None) -> tuple[str, str]:
     if encoding is None:
-        encoding = next((e for mark, e in _MARKS.items() if content.startswith(mark)), None)
-    if encoding is None and content.count(0) > len(content) / 4:  # UTF-16 without its mark
-        even, odd = content[::2].count(0), content[1::2].count(0)
-        if min(even, odd) < max(even, odd) / 10:
-            encoding = "utf-16-be" if even > odd else "utf-16-le"
-    try:
-        text, note = content.decode(encoding or "utf-8"), f"encoded as {encoding or 'utf-8'}"
-    except LookupError:
-        raise ValueError(f"encoding={encoding!r} is unknown; try 'utf-8' or 'cp1252'.") from None
-    except UnicodeError as error:
-        if encoding is not None:
+        # A table has too few words to be judged as prose, which takes UTF-8 with symbols for
+        # something else. With one byte to judge, the first encoding that fits every byte wins.
+        guess = charset_normalizer.from_bytes(
+            content,
+            cp_isolation=_ENCODINGS,
+            steps=1,
+            chunk_size=1,
+            threshold=math.inf,
+            preemptive_behaviour=False,
+        ).best()
+        if guess is None:
+            raise ValueError(f"{name} is not text; {_SAVE_AS}")
+        text, note = str(guess), f"encoded as {guess.encoding.replace('_', '-')}"
+        if guess.encoding != "utf_8":
+            note += (
+                " (a guess; if letters look wrong, pass encoding, such as 'cp1250', 'cp1251', "
+                "'cp932' or 'gbk')"
+            )
+    else:
+        try:
+            text, note = content.decode(encoding), f"encoded as {encoding}"
+        except LookupError:
+            raise ValueError(f"encoding={encoding!r} is unknown; try 'cp1252'.") from None
+        except UnicodeError as error:
             raise ValueError(f"{name} is not {encoding} ({error}); pass its encoding.") from None
-        # The five bytes that cp1252 lacks stay distinct, so that no two labels merge.
-        text = content.decode("cp1252", errors="backslashreplace")
-        note = (
-            "not UTF-8 and so read as Western Windows text (cp1252); if letters look wrong, "
-            "pass encoding, such as 'cp1250', 'cp1251', 'cp932' or 'gbk'"
-        )
+    if "\0" in text:
+        note += "; its zero bytes were removed (for UTF-16, pass encoding='utf-16-le' or -be)"
     start = text[:4000]
     if len(re.findall(r"[\x01-\x08\x0e-\x19]", start)) > len(start) / 50:
-        raise ValueError(f"{name} is not text; {_SAVE_AS}")
+        raise ValueError(f"{name} is not text; pass encoding if it is, or {_SAVE_AS}")
     if re.match(r'\s*(<\?xml|<!doctype|<html|<table|\[?\s*\{\s*")', start, re.IGNORECASE):
         raise ValueError(f"{name} holds HTML, XML or JSON; {_SAVE_AS}")
     return re.sub(r"\r\n?", "\n", text.lstrip("\ufeff").replace("\0", "")), note
@@ -117,6 +122,8 @@ def _split(text: str, name: str, separator: str | None) -> tuple[pd.DataFrame, s
         raise ValueError(f"{name} is empty; export the table again.")
     try:
         separator = separator or _find_separator(text)
+        if separator == " ":
+            text = text.replace("\t", " ")
         widths = [len(record) for record in _records(text, separator)]
         _require_few_cells(len(widths), max(widths), name)
         cells = pd.read_csv(
@@ -161,7 +168,8 @@ def _find_separator(text: str) -> str:
 
     def agreement(separator: str) -> float:
         try:
-            records = itertools.islice(_records(text, separator), 200)
+            spaced = text.replace("\t", " ") if separator == " " else text
+            records = itertools.islice(_records(spaced, separator), 200)
             widths = Counter(len(record) for record in records if "".join(record).strip())
         except csv.Error:
             return 0.0
@@ -172,7 +180,9 @@ def _find_separator(text: str) -> str:
     scores = {separator: agreement(separator) for separator in _SEPARATORS}
     # Commas and spaces also occur inside cells, so they lose ties, and spaces are a last resort.
     best = max("\t;|,", key=scores.__getitem__)
-    if scores[best] < 0.5 and scores[" "] > 0.8:
+    lines = [line for line in text.split("\n", 200)[:200] if line.strip()]
+    aligned = sum(bool(_ALIGNED_NUMBERS.search(line)) for line in lines) > len(lines) / 2
+    if scores[" "] > 0.8 and (scores[best] < 0.5 or (aligned and best == "\t")):
         return " "
     return best if scores[best] else ","
 
@@ -186,43 +196,58 @@ def _require_few_cells(rows: int, columns: int, name: str) -> None:
 
 
 def _read_workbook(content: bytes, name: str, sheet: str | None) -> tuple[pd.DataFrame, list[str]]:
-    # openpyxl warns about styles and extensions, which do not touch the values.
-    with warnings.catch_warnings(action="ignore"), _open_workbook(content, name) as workbook:
-        pages = {page.title: page for page in workbook.book.worksheets}
-        if sheet is not None and sheet not in pages:
-            raise ValueError(f"sheet={sheet!r} is not in {name}; choose one of {list(pages)}.")
-        visible = [title for title, page in pages.items() if page.sheet_state == "visible"]
-        grids = {}
-        for title in [sheet] if sheet is not None else visible or pages:
-            _require_few_cells(pages[title].max_row or 0, pages[title].max_column or 0, name)
-            raw = workbook.parse(title, header=None, dtype=object, na_filter=False)
-            grids[title] = pd.DataFrame(np.frompyfunc(_as_text, 1, 1)(raw.to_numpy(object)))
-    title = max(grids, key=lambda title: (grids[title] != "").to_numpy().sum())
-    note = f"Sheet {title!r} of an Excel workbook."
-    if len(grids) > 1:
-        note += f" It is the fullest of {list(grids)}; pass sheet to choose another."
-    return grids[title], [note]
-
-
-def _open_workbook(content: bytes, name: str) -> pd.ExcelFile:
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
-        if unpacked <= MAX_UNPACKED_BYTES:
-            return pd.ExcelFile(io.BytesIO(content), engine="openpyxl")
-    except (zipfile.BadZipFile, KeyError, OSError, SyntaxError, ValueError):
-        raise ValueError(f"{name} is a damaged workbook or another archive; {_SAVE_AS}") from None
-    raise ValueError(
-        f"{name} unpacks to {format_bytes(unpacked)}, above the limit of "
-        f"{format_bytes(MAX_UNPACKED_BYTES)}. {_TOO_LARGE}"
-    )
+        if unpacked > MAX_UNPACKED_BYTES:
+            raise ValueError(
+                f"{name} unpacks to {format_bytes(unpacked)}, above the limit of "
+                f"{format_bytes(MAX_UNPACKED_BYTES)}. {_TOO_LARGE}"
+            )
+        book = calamine.load_workbook(io.BytesIO(content))
+        pages = [p for p in book.sheets_metadata if p.typ == calamine.SheetTypeEnum.WorkSheet]
+        titles = [page.name for page in pages]
+        if sheet is not None and sheet not in titles:
+            raise ValueError(f"sheet={sheet!r} is not in {name}; choose one of {titles}.")
+        visible = [p.name for p in pages if p.visible == calamine.SheetVisibleEnum.Visible]
+        chosen = [sheet] if sheet is not None else visible or titles
+        sheets = {title: _read_sheet(book.get_sheet_by_name(title), name) for title in chosen}
+    except (zipfile.BadZipFile, calamine.CalamineError) as error:
+        raise ValueError(
+            f"{name} is a damaged or oversized workbook, or another archive ({error}). Copy the "
+            f"table alone to a new file, and {_SAVE_AS}"
+        ) from None
+    if not sheets:
+        raise ValueError(f"{name} has no worksheet; export the table again.")
+    title = max(sheets, key=lambda title: (sheets[title][0] != "").sum())
+    cells, merged = sheets[title]
+    notes = [f"Sheet {title!r} of an Excel workbook."]
+    if len(sheets) > 1:
+        notes[0] += f" It is the fullest of {list(sheets)}; pass sheet to choose another."
+    if merged:
+        notes.append(f"Cells filled in from the merged cell that covers them: {merged:,}.")
+    return pd.DataFrame(cells), notes
+
+
+def _read_sheet(page: calamine.CalamineSheet, name: str) -> tuple[np.ndarray, int]:
+    """The cells as text, and how many of them took the value of a merged cell."""
+    last_row, last_column = page.end or (0, 0)
+    _require_few_cells(last_row + 1, last_column + 1, name)
+    rows = page.to_python(skip_empty_area=False) or [[""]]
+    cells = np.array([[_as_text(value) for value in row] for row in rows], dtype=object)
+    filled = cells != ""
+    in_table = filled.any(axis=1)[:, None] & filled.any(axis=0)
+    for (top, left), (bottom, right) in page.merged_cell_ranges or []:
+        area = np.s_[top : bottom + 1, left : right + 1]
+        # Titles and footnotes, alone in their rows, are merged only to look wide.
+        if filled[area].any() and filled[top].sum() > 1:
+            cells[area][in_table[area] & ~filled[area]] = cells[top, left]
+    return cells, int((cells != "").sum() - filled.sum())
 
 
 def _as_text(value: Any) -> str:
-    if pd.isna(value):
-        return ""
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ", "seconds").removesuffix(" 00:00:00")
-    text = str(value)
+    text = str(value).removesuffix(".0") if isinstance(value, float) else str(value)
     # A stored 1.234 is certain; a fourth decimal keeps it from passing for a thousand and more.
     return text + "0" if isinstance(value, float) and AMBIGUOUS.fullmatch(text) else text

@@ -1,29 +1,35 @@
 """Find the table in a grid of cells, among titles, units, totals and blank rows."""
 
-import re
 from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
 from ntk_utils.data._cells import is_value, is_word, parse_quantity
+from ntk_utils.data._columns import usual_mark
+from ntk_utils.data._summaries import summary_rows
 
 _ROWS_INSPECTED = 200
-_SUMMARY = re.compile(
-    r"(grand |sub)?(totals?|totale|totaal|sum|summe|suma|somme|gesamt|mean|average"
-    r"|итого|合计|合計):?",
-    re.IGNORECASE,
-)
 
 
 def find_table(
-    cells: pd.DataFrame, name: str, header_row: int | None, separated: bool
+    cells: pd.DataFrame,
+    name: str,
+    *,
+    header_row: int | None,
+    last_row: int | None,
+    decimal: str | None,
+    separated: bool,
 ) -> tuple[pd.DataFrame, list[str]]:
     """Return the data rows under their column names, and a note on each row set aside."""
     filled = cells != ""
-    cells = cells.loc[filled.any(axis=1), filled.any(axis=0)]
-    if cells.empty:
+    if not filled.to_numpy().any():
         raise ValueError(f"{name} is empty; export the table again.")
+    below = filled.loc[last_row + 1 :].any(axis=1).sum() if last_row else 0
+    filled = filled.loc[:last_row]
+    cells = cells.loc[:last_row].loc[filled.any(axis=1), filled.any(axis=0)]
+    if last_row and (cells.empty or last_row <= (header_row or 0)):
+        raise ValueError(f"last_row={last_row} is above the data in {name}; count rows from 1.")
     top = cells.head(_ROWS_INSPECTED)
     values, words = top.map(is_value), top.map(is_word)
     numeric = top.columns[(values.sum() > 0) & (values.iloc[1:].sum() >= words.iloc[1:].sum())]
@@ -34,7 +40,7 @@ def find_table(
     else:
         raise ValueError(f"header_row={header_row} is blank in {name}; count rows from 1.")
 
-    notes = []
+    notes = [f"Rows skipped below last_row: {below:,}."] if below else []
     if header_row:
         header = cells.loc[header_row]
         notes.append(f"Column names from row {header_row}.")
@@ -46,7 +52,7 @@ def find_table(
         "above the table": cells.index[cells.index < (header_row or first_row)],
         "as units or more names": _unit_rows(body, numeric) if header_row else [],
         "as the names again": body.index[(body == header).all(axis=1)],
-        "as totals or footnotes": _closing_rows(body, numeric),
+        "as footnotes (last_row overrides this)": [] if last_row else _footnotes(body),
     }
     for reason, rows in set_aside.items():
         if len(rows):
@@ -54,6 +60,12 @@ def find_table(
             body = body.drop(index=rows, errors="ignore")
     if body.empty:
         raise ValueError(f"{name} has column names but no rows of data; export the table again.")
+    if not last_row and (rows := summary_rows(body, numeric, decimal or usual_mark(body) or ".")):
+        notes.append(
+            "Skipped as totals or other statistics of the rest (last_row overrides this): "
+            f"{_list_rows(cells, rows)}."
+        )
+        body = body.drop(index=rows)
     if blank := body.index[-1] - body.index[0] + 1 - len(cells.loc[body.index[0] : body.index[-1]]):
         notes.append(f"Blank rows skipped: {blank}.")
     if header_row and separated:
@@ -83,12 +95,22 @@ def _find_header(top: pd.DataFrame, values: pd.DataFrame, words: pd.DataFrame) -
         best = max(named, key=rank)
         return best, best + 1
     first = top.index[fill >= fill.median()][0] if values.empty else wide[0]
+    if values.empty and _recurs_below(top.loc[first:]):
+        return 0, first
     if values.empty or word_count[first] or _counts_upwards(top.loc[first, values.columns]):
         return first, first + 1
     labels = top.loc[first:, words.loc[first]]
     if any(_stands_alone(labels[column]) for column in labels):
         return first, first + 1
     return 0, first
+
+
+def _recurs_below(rows: pd.DataFrame) -> bool:
+    """Whether most cells of the first row come again in their columns, among other labels."""
+    same = rows == rows.iloc[0]
+    # Not the names again; nor a survey's tick boxes, which hold their column's name or nothing.
+    again, other = same[~same.all(axis=1)].any(), (~same & (rows != "")).any()
+    return bool((again & other & (rows.iloc[0] != "")).mean() > 0.5)
 
 
 def _stands_alone(cells: pd.Series) -> bool:
@@ -116,15 +138,13 @@ def _unit_rows(body: pd.DataFrame, numeric: pd.Index) -> list[int]:
     return rows
 
 
-def _closing_rows(body: pd.DataFrame, numeric: pd.Index) -> list[int]:
+def _footnotes(body: pd.DataFrame) -> list[int]:
     rows: list[int] = []
     for row in body.index[:-6:-1]:
-        cells = body.loc[row]
-        filled = cells[cells != ""]
+        filled = body.loc[row][body.loc[row] != ""]
         column, label = filled.index[0], filled.iloc[0]
-        unique = (body[column] == label).sum() == 1
-        footnote = len(filled) == 1 and len(cells) > 2 and is_word(label)
-        if not (unique and (footnote or (len(numeric) and _SUMMARY.fullmatch(label)))):
+        alone = len(filled) == 1 and body.shape[1] > 2 and (body[column] == label).sum() == 1
+        if not (alone and is_word(label)):
             break
         rows.insert(0, row)
     return rows

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ntk_utils._checks import Array, Seed, as_count, as_generator, require_choice
+from ntk_utils.data._outliers import tame_range
 from ntk_utils.data.tables import Table
 
 if TYPE_CHECKING:
@@ -19,6 +20,10 @@ MAX_CLASSES = 30
 MAX_LEVELS = 20
 _LARGEST = 1e150  # a variance needs the square
 _IDENTIFIER = re.compile(r"(?i:(.*[ _.-])?id|index|column 1|unnamed: 0)|.*[a-z]I[dD]")
+# These also name counts, so they mark an identifier only where it rises from row to row.
+_SERIAL = re.compile(r"(?i:(.*[ _.-])?(no|nr|num|number|key|code)\.?|.*#)|.*[a-z]N[or]")
+_IDENTIFIES = "a row number or identifier"
+_LONG_RUN = 200  # consecutive ages and years are fewer
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +40,13 @@ class Problem:
         The target column's name.
     task : {"regression", "classification"}
     columns : pandas.DataFrame
-        For each column of the table: how it was read, its gaps, and how it is used.
+        For each column of the table: how it was read, its range, its gaps, and how it is used.
     notes : tuple of str
-        The table's notes, then the choices made here.
+        The table's notes, then the choices made here and the wild cells.
+    dates : tuple of str
+        The columns that hold dates, the target included.
+    kept : tuple of str
+        The columns passed as ``keep``.
     """
 
     x: "pd.DataFrame"
@@ -46,31 +55,28 @@ class Problem:
     task: str
     columns: "pd.DataFrame"
     notes: tuple[str, ...]
+    dates: tuple[str, ...] = ()
+    kept: tuple[str, ...] = ()
 
-    def encoder(self) -> Any:
+    def encoder(self, *, robust: bool = False) -> Any:
         """Return an unfitted scikit-learn transformer from rows of ``x`` to an array of floats.
 
-        Numbers have their gaps filled with the median and flagged, and are standardised. Text
-        becomes one 0/1 column for each label, the rarest sharing one above 20. Fit it on training
-        rows only.
-        """
-        from sklearn.compose import ColumnTransformer
-        from sklearn.impute import MissingIndicator, SimpleImputer
-        from sklearn.pipeline import make_pipeline
-        from sklearn.preprocessing import OneHotEncoder, StandardScaler
+        Numbers have their gaps filled with the median and flagged, and are standardised. A date
+        also gives its weekday, season and time of day. Text becomes one 0/1 column for each
+        label, the rarest sharing one above 20. Fit it on training rows only.
 
-        numeric = np.array([dtype.kind == "f" for dtype in self.x.dtypes])
-        fill = SimpleImputer(strategy="median", keep_empty_features=True)
-        one_hot = OneHotEncoder(
-            handle_unknown="infrequent_if_exist", max_categories=MAX_LEVELS, sparse_output=False
-        )
-        return ColumnTransformer(
-            [
-                ("numbers", make_pipeline(fill, StandardScaler()), numeric),
-                ("gaps", MissingIndicator(error_on_new=False), numeric),
-                ("labels", one_hot, ~numeric),
-            ]
-        )
+        Parameters
+        ----------
+        robust : bool
+            Return a pipeline whose first step, from data frame to data frame, moves each wild
+            cell to the nearest end of its column's other training cells, and adds a column
+            ``log(name)`` for each skewed one. A wild cell is over three times as far from the
+            median as the rest.
+        """
+        from ntk_utils.data._encoding import make_encoder
+
+        cycles = {name: _cycles(self.x[name]) for name in self.dates if name in self.x}
+        return make_encoder(self.x, cycles, MAX_LEVELS, spared=list(self.kept) if robust else None)
 
 
 def make_problem(
@@ -81,6 +87,7 @@ def make_problem(
     ignore: Iterable[str] = (),
     max_rows: int | None = None,
     rng: Seed = 0,
+    keep: Iterable[str] = (),
 ) -> Problem:
     """Choose the target, the rows and the input columns of a table.
 
@@ -101,6 +108,8 @@ def make_problem(
         Above this, a random sample of rows is taken.
     rng : int or numpy.random.Generator
         Draws that sample.
+    keep : iterable of str
+        Columns to take as they are: none is an identifier, and none of their cells is wild.
 
     Returns
     -------
@@ -128,8 +137,9 @@ def make_problem(
     target = _find_column(table, target, "target")
     if target in table.unusable:
         raise ValueError(f"target={target!r} cannot be used: {table.readings[target]}.")
-    names = [ignore] if isinstance(ignore, str) else ignore
-    ignored = {_find_column(table, name, "ignore") for name in names}
+    ignored, kept = _find_columns(table, ignore, "ignore"), _find_columns(table, keep, "keep")
+    if both := set(ignored) & set(kept):
+        raise ValueError(f"{sorted(both)} are in both ignore and keep; take them out of one.")
 
     frame = table.frame.dropna(subset=[target])
     if dropped := len(table.frame) - len(frame):
@@ -148,9 +158,11 @@ def make_problem(
     uses, inputs = {target: "target"}, {}
     for name in frame.columns.drop(target):
         values = _without_dates(frame[name])
-        reason = "as asked" if name in ignored else _reason_to_omit(table, values)
+        reason = "as asked" if name in ignored else _reason_to_omit(table, values, name in kept)
         if reason:
             uses[name] = f"left out: {reason}"
+            if reason == _IDENTIFIES:
+                notes.append(f"Column {name!r} is left out as {reason}; pass it to keep to use it.")
         else:
             inputs[name], uses[name] = values, _describe_use(frame[name])
     if not inputs:
@@ -164,10 +176,21 @@ def make_problem(
         )
     x = pd.DataFrame(inputs)
     columns = pd.DataFrame(
-        [(name, table.readings[name], frame[name].isna().sum(), uses[name]) for name in frame],
-        columns=["column", "read as", "missing", "use"],
+        [
+            (name, table.readings[name], cells.isna().sum(), uses[name], _span(cells))
+            for name, cells in frame.items()
+        ],
+        columns=["column", "read as", "missing", "use", "range"],
     )
-    return Problem(x, y, target, task, columns, (*notes, *_leaks(x, y)))
+    used = [*inputs, target] if task == "regression" else list(inputs)
+    notes += filter(None, (_wild_cells(frame[name]) for name in used if name not in kept))
+    dates = tuple(name for name in used if frame[name].dtype.kind == "M")
+    return Problem(x, y, target, task, columns, (*notes, *_leaks(x, y)), dates, kept)
+
+
+def _find_columns(table: Table, wanted: Iterable[str], argument: str) -> tuple[str, ...]:
+    names = wanted if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
+    return tuple(_find_column(table, name, argument) for name in names)
 
 
 def _find_column(table: Table, wanted: Any, argument: str) -> str:
@@ -226,22 +249,70 @@ def _make_target(values: "pd.Series", task: str) -> tuple[Array, str, str]:
     return labels.to_numpy(str), task, f"Classification, {why}. {spread}"
 
 
-def _reason_to_omit(table: Table, values: "pd.Series") -> str | None:
+def _reason_to_omit(table: Table, values: "pd.Series", kept: bool) -> str | None:
     name, count = values.name, values.nunique()
     if name in table.unusable:
         return "unusable as read"
     if values.nunique(dropna=False) < 2:
         return "the same in every row"
     if values.dtype.kind != "f":
-        return f"{count} labels, too few repeats" if count > max(2, values.count() / 2) else None
+        rare = count > max(2, values.count() / 2) and not kept
+        return f"{count} labels, too few repeats" if rare else None
     if values.abs().max() > _LARGEST:
         return f"numbers beyond {_LARGEST:g}"
-    whole = table.frame[name]
-    if whole.dtype.kind == "f" and whole.is_unique and (whole % 1 == 0).all():
-        counts_rows = whole.iloc[0] in (0, 1) and (whole.diff().iloc[1:] == 1).all()
-        if counts_rows or _IDENTIFIER.fullmatch(name):
-            return "a row number or identifier"
+    if not kept and _is_identifier(table.frame[name]):
+        return _IDENTIFIES
     return None
+
+
+def _is_identifier(values: "pd.Series") -> bool:
+    name, values = values.name, values.dropna()
+    if values.dtype.kind != "f" or not values.is_unique or (values % 1 != 0).any():
+        return False
+    consecutive = values.max() - values.min() == len(values) - 1
+    rising = values.is_monotonic_increasing
+    counts_rows = consecutive and (len(values) >= _LONG_RUN or (rising and values.min() in (0, 1)))
+    serial = (consecutive or rising) and _SERIAL.fullmatch(name)
+    return bool(counts_rows or serial or _IDENTIFIER.fullmatch(name))
+
+
+def _cycles(days: "pd.Series") -> list[str]:
+    """The cycles of the calendar that these dates go round at least twice."""
+    span, whole = days.max() - days.min(), np.unique(np.floor(days.dropna()))
+    # The first days of months fall on any weekday, and mean nothing by it.
+    monthly = len(whole) < 2 or np.diff(whole).min() >= 28
+    found = {
+        "weekday": span >= 13 and not monthly and len(set(whole % 7)) > 1,
+        "season": span >= 700,
+        "time of day": span >= 1.9 and (days % 1).round(6).nunique() > 1,
+    }
+    return [cycle for cycle, present in found.items() if present]
+
+
+def _show(value: Any) -> str:
+    return f"{value:.7g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
+
+
+def _span(values: "pd.Series") -> str:
+    if values.dtype.kind not in "fM" or not values.count():
+        return ""
+    return f"{_show(values.min())} to {_show(values.max())}"
+
+
+def _wild_cells(values: "pd.Series") -> str | None:
+    if values.dtype.kind not in "fM":
+        return None
+    numbers = _without_dates(values)
+    low, high, *_ = tame_range(numbers)
+    is_wild = (numbers < low) | (numbers > high)
+    if not is_wild.any():
+        return None
+    cells = [f"{_show(value)} in row {row}" for row, value in values[is_wild].head(5).items()]
+    more = f" and {is_wild.sum() - 5} more" if is_wild.sum() > 5 else ""
+    return (
+        f"Wild in column {values.name!r}: {', '.join(cells)}{more}. Its other cells run from "
+        f"{_span(values[~is_wild])}."
+    )
 
 
 def _describe_use(values: "pd.Series") -> str:
@@ -249,7 +320,9 @@ def _describe_use(values: "pd.Series") -> str:
         count = values.nunique(dropna=False)
         pooled = f", the rarest pooled to leave {MAX_LEVELS}" if count > MAX_LEVELS else ""
         return f"one 0/1 input for each of {count} labels{pooled}"
-    use = "days, standardised" if values.dtype.kind == "M" else "standardised"
+    use = "standardised"
+    if values.dtype.kind == "M":
+        use = "; ".join(["days, standardised", *_cycles(_without_dates(values))])
     return use + ("; gaps filled with the median and flagged" if values.hasnans else "")
 
 

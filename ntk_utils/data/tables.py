@@ -1,6 +1,7 @@
 """Read a table as people save it, and say how it was read."""
 
 import os
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,6 +10,8 @@ from ntk_utils._checks import as_count, require_choice
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_Codes = str | float | Iterable[str | float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +29,7 @@ class Table:
     unusable : frozenset
         The columns that are empty or in doubt. Their readings say why.
     notes : tuple of str
-        The format found, and the rows skipped.
+        The format found, the rows skipped, and numbers that may stand for gaps.
     """
 
     name: str
@@ -45,6 +48,8 @@ def read_table(
     separator: str | None = None,
     decimal: str | None = None,
     day_first: bool | None = None,
+    missing: _Codes | Mapping[str, _Codes] = (),
+    last_row: int | None = None,
 ) -> Table:
     """Read a CSV, TSV or xlsx file of up to 20 MB. Needs the extra ``tables``.
 
@@ -60,13 +65,17 @@ def read_table(
     header_row : int, optional
         The row of column names, counted from 1; 0 if there is none.
     encoding : str, optional
-        By default UTF-8, UTF-16 or UTF-32 where the file is one of them, else ``"cp1252"``.
+        By default a guess among UTF-8, UTF-16, UTF-32, ``"cp1252"`` and Latin-1.
     separator : str, optional
         One character. By default a tab, semicolon, bar, comma or space.
     decimal : {".", ","}, optional
         The decimal mark in cells that can be read both ways, such as ``1,234``.
     day_first : bool, optional
         Whether ``01/02/2024`` is in February.
+    missing : number, str, list or dict
+        Codes that stand for a gap, such as ``-999``; or a dict of them by column name.
+    last_row : int, optional
+        The last row of data, counted from 1. No row is then taken for a total or a footnote.
 
     Returns
     -------
@@ -88,14 +97,18 @@ def read_table(
     """
     try:
         import pandas as pd
+
+        from ntk_utils.data._grid import read_grid
     except ImportError as error:
-        raise ImportError("read_table needs pandas; install the extra 'tables'.") from error
+        raise ImportError(f"read_table needs {error.name}; install the extra 'tables'.") from error
     from ntk_utils.data._columns import convert_columns
-    from ntk_utils.data._grid import read_grid
+    from ntk_utils.data._gaps import suspected_code
     from ntk_utils.data._layout import find_table
 
     if header_row is not None:
         header_row = as_count(header_row, "header_row", minimum=0)
+    if last_row is not None:
+        last_row = as_count(last_row, "last_row", minimum=1)
     if decimal is not None:
         require_choice(decimal, "decimal", (".", ","))
     if separator is not None and (not isinstance(separator, str) or len(separator) != 1):
@@ -108,12 +121,22 @@ def read_table(
     cells, separator, format_notes = read_grid(
         file, sheet=sheet, encoding=encoding, separator=separator
     )
-    body, layout_notes = find_table(cells, file.name, header_row, separated=separator is not None)
-    columns = convert_columns(body, separator=separator, decimal=decimal, day_first=day_first)
+    body, layout_notes = find_table(
+        cells,
+        file.name,
+        header_row=header_row,
+        last_row=last_row,
+        decimal=decimal,
+        separated=separator is not None,
+    )
+    columns = convert_columns(
+        body, separator=separator, decimal=decimal, day_first=day_first, missing=missing
+    )
+    doubts = [suspected_code(c.values) for c in columns.values() if c.values.dtype.kind == "f"]
     return Table(
         name=file.name,
         frame=pd.DataFrame({name: column.values for name, column in columns.items()}),
         readings={name: column.reading for name, column in columns.items()},
         unusable=frozenset(name for name, column in columns.items() if not column.usable),
-        notes=(*format_notes, *layout_notes),
+        notes=(*format_notes, *layout_notes, *filter(None, doubts)),
     )
