@@ -58,6 +58,8 @@ def _summarises(rows: pd.Index, body: pd.DataFrame, numbers: pd.DataFrame) -> bo
             accepted = _CHANCE_LABELLED if labels else _CHANCE_UNLABELLED
             if not labels and found > accepted:
                 return False
+        else:  # a row has that many tries at a match
+            found = min(1.0, found * statistics.shape[1])
         chance *= found
     return chance < accepted
 
