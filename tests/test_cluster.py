@@ -10,7 +10,8 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 from ntk_utils.nets import mlp
-from ntk_utils.predict import ConvergenceWarning, KernelRidge, _cluster
+from ntk_utils.predict import ConvergenceWarning, KernelRidge
+from ntk_utils.predict._solvers import cluster as _cluster
 
 NET = mlp(depth=1, b_std=0.3)
 X = np.random.default_rng(0).normal(size=(600, 6))
@@ -23,7 +24,7 @@ def client():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": "2GB"}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
-        Client(cluster) as client,
+        Client(cluster, set_as_default=False) as client,  # the harder case: it must be named
     ):
         yield client
 
