@@ -162,7 +162,9 @@ def make_problem(
         if reason:
             uses[name] = f"left out: {reason}"
             if reason == _IDENTIFIES:
-                notes.append(f"Column {name!r} is left out as {reason}; pass it to keep to use it.")
+                notes.append(
+                    f"Column {name!r} is left out as {reason}; to use it, list it in keep."
+                )
         else:
             inputs[name], uses[name] = values, _describe_use(frame[name])
     if not inputs:
