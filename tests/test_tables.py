@@ -65,6 +65,8 @@ SAME_TABLE = {
     "trailing separator": PLAIN.replace("\n", ",\n"),
     "aligned": PLAIN.replace(",,", ",?,").replace(",", "   "),
     "UTF-32": PLAIN.encode("utf-32"),
+    "padded with zero bytes": PLAIN + "\0" * 200,
+    "end-of-file mark": PLAIN + "\x1a",
     "code fence": f"```csv\n{PLAIN}```\n",
     "spreadsheet error": PLAIN.replace(",,", ",#DIV/0!,"),
 }
@@ -237,7 +239,8 @@ def test_size_limits(read, tmp_path, monkeypatch):
     ("encoding", "word"),
     [("utf-8", word) for word in ("−3 ４ x", "★★★", "😀", "東京", "encoding: latin_1 é")]
     + [("cp1252", word) for word in ("é", "ñ", "Ærø", "€ – “x”", "Þórshöfn", "São")]
-    + [("utf-16", "東京"), ("utf-16-be", "Köln"), ("utf-8-sig", "é")],
+    + [(mark, word) for mark in ("utf-16", "utf-16-le", "utf-16-be") for word in ("東京", "€ ö")]
+    + [("utf-8-sig", "é")],
 )
 @pytest.mark.parametrize("rows", [1, 2, 600])
 def test_one_odd_word_is_decoded(read, encoding, word, rows):

@@ -4,7 +4,6 @@ import csv
 import datetime
 import io
 import itertools
-import math
 import re
 import unicodedata
 import zipfile
@@ -12,7 +11,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
+import chardet
 import numpy as np
 import pandas as pd
 import python_calamine as calamine
@@ -25,7 +24,17 @@ MAX_UNPACKED_BYTES = 100_000_000
 MAX_CELLS = 20_000_000
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+# A table has too few words to tell code pages apart, so only the Western one is guessed.
+_ENCODINGS = [
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "utf-32",
+    "cp1252",
+    "latin-1",
+]
 _ALIGNED_NUMBERS = re.compile(r"(?<!\S)[+-]?[\d.]+ {2,}[+-]?[\d.]+(?!\S)")
 _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an .xls or password-protected workbook",
@@ -77,34 +86,23 @@ def tidy(text: str) -> str:
 
 
 def _decode(content: bytes, name: str, encoding: str | None) -> tuple[str, str]:
-    if encoding is None:
-        # A table has too few words to be judged as prose, which takes UTF-8 with symbols for
-        # something else. With one byte to judge, the first encoding that fits every byte wins.
-        guess = charset_normalizer.from_bytes(
-            content,
-            cp_isolation=_ENCODINGS,
-            steps=1,
-            chunk_size=1,
-            threshold=math.inf,
-            preemptive_behaviour=False,
-        ).best()
-        if guess is None:
-            raise ValueError(f"{name} is not text; {_SAVE_AS}")
-        text, note = str(guess), f"encoded as {guess.encoding.replace('_', '-')}"
-        if guess.encoding != "utf_8":
-            note += (
-                " (a guess; if letters look wrong, pass encoding, such as 'cp1250', 'cp1251', "
-                "'cp932' or 'gbk')"
-            )
-    else:
-        try:
-            text, note = content.decode(encoding), f"encoded as {encoding}"
-        except LookupError:
-            raise ValueError(f"encoding={encoding!r} is unknown; try 'cp1252'.") from None
-        except UnicodeError as error:
-            raise ValueError(f"{name} is not {encoding} ({error}); pass its encoding.") from None
-    if "\0" in text:
-        note += "; its zero bytes were removed (for UTF-16, pass encoding='utf-16-le' or -be)"
+    chosen = encoding or (
+        chardet.detect(content, max_bytes=MAX_FILE_BYTES, include_encodings=_ENCODINGS)["encoding"]
+        or "utf-8"
+    )
+    try:
+        text, note = content.decode(chosen), f"encoded as {chosen.lower()}"
+    except LookupError:
+        raise ValueError(f"encoding={encoding!r} is unknown; try 'cp1252'.") from None
+    except UnicodeError as error:
+        raise ValueError(
+            f"{name} is not {chosen} ({error}); pass its encoding if it is text, or {_SAVE_AS}"
+        ) from None
+    if encoding is None and not chosen.lower().startswith("utf-8"):
+        note += (
+            " (a guess; if letters look wrong, pass encoding, such as 'cp1250', 'cp1251', 'cp932' "
+            "or 'gbk')"
+        )
     start = text[:4000]
     if len(re.findall(r"[\x01-\x08\x0e-\x19]", start)) > len(start) / 50:
         raise ValueError(f"{name} is not text; pass encoding if it is, or {_SAVE_AS}")
