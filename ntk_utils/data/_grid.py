@@ -96,7 +96,7 @@ def _decode(content: bytes, name: str, encoding: str | None) -> tuple[str, str]:
         raise ValueError(f"encoding={encoding!r} is unknown; try 'cp1252'.") from None
     except UnicodeError as error:
         raise ValueError(
-            f"{name} is not {chosen} ({error}); pass its encoding if it is text, or {_SAVE_AS}"
+            f"{name} is not {encoding or 'text'} ({error}); pass its encoding, or {_SAVE_AS}"
         ) from None
     if encoding is None and not chosen.lower().startswith("utf-8"):
         note += (
