@@ -14,9 +14,6 @@ from ntk_utils.predict.protocols import Kernel
 
 KernelFunction = Callable[..., Any]
 
-# Below this many rows, of up to so many features, a plain function is not timed.
-_UNTIMED_ROWS, _UNTIMED_FEATURES = 2000, 250
-
 
 def as_kernel(
     function: KernelFunction, n_jobs: int | None = None, progress: bool | None = None
@@ -105,9 +102,7 @@ class _CautiousKernel(Kernel):
         return self.function(x, x)
 
     def seconds_per_entry(self, x: Array) -> float:
-        """Unknown, 0, where small tiles could do harm: it may take a bandwidth from its rows."""
-        if len(x) ** 2 * max(x[0].size / _UNTIMED_FEATURES, 1) <= _UNTIMED_ROWS**2:
-            return 0.0
+        """Unknown, 0, if it fails on a small tile, as one that takes a bandwidth from it may."""
         try:
             with np.errstate(all="ignore"):
                 return super().seconds_per_entry(x)

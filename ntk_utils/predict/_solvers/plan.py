@@ -13,8 +13,8 @@ from ntk_utils.predict._solvers.system import Options, System
 # Above these solver="auto" asks first: operations in all, and time spent in the kernel.
 WORK_LIMIT = 1e15
 TIME_LIMIT = 12 * 3600
-# Rows squared times features, below which the kernel is not worth timing.
-_TIMED_SIZE = 4e6
+# Up to so many rows of so many features, timing the kernel would show in the time of the fit.
+_UNTIMED_ROWS, _UNTIMED_FEATURES = 2000, 250
 # Ctrl-C and the bar wait for a block.
 _BLOCK_SECONDS = 10
 _ASSUMED_ITERATIONS = 100
@@ -108,7 +108,7 @@ def make_plan(system: System, options: Options) -> Plan:
             raise _too_much(n, f"{work:.0e} operations", f"{WORK_LIMIT:.0e}")
 
     entry_seconds = seconds = 0.0
-    if n**2 * features > _TIMED_SIZE:
+    if n**2 * max(features / _UNTIMED_FEATURES, 1) > _UNTIMED_ROWS**2:
         entry_seconds = system.kernel.seconds_per_entry(system.x)
         threads = thread_count(options.n_jobs) if system.kernel.thread_safe else 1
         seconds = entries * entry_seconds / threads / max(len(worker_budgets), 1)
