@@ -106,7 +106,10 @@ def linear_score(problem, **options):
         ("customer_no", np.arange(1001, 1601), False),
         ("Kunde", np.random.default_rng(0).permutation(600) + 1001, False),
         ("Invoice Nr.", np.arange(ROWS) * 3 + 70, False),
-        ("year", np.arange(1960, 2020), True),
+        ("order number", np.arange(1001, 1061), False),
+        ("year", np.arange(1750, 2024), True),
+        ("atomic number", np.arange(3, 93), True),
+        ("Reynolds number", 100 * np.arange(1, 61) ** 2, True),
         ("visitor_number", np.random.default_rng(0).permutation(999)[:ROWS], True),
     ],
 )
@@ -144,6 +147,21 @@ def test_long_tails_and_rare_flags_are_not_wild(table):
     problem = make_problem(table(income=income, flag=np.arange(600) < 3, y=np.arange(600) % 17))
     tamed = problem.encoder(robust=True)[0].fit_transform(problem.x)
     pd.testing.assert_frame_equal(tamed.drop(columns="log(income)"), problem.x)
+
+
+def test_a_far_group_is_noted_and_left_as_it_is(table):
+    dose = np.append(np.linspace(0, 2, 574), np.linspace(20, 60, 26))
+    problem = make_problem(table(dose=dose, y=np.arange(600) % 17))
+    assert "too many to be slips, in column 'dose': 20 in row 576" in " ".join(problem.notes)
+    np.testing.assert_allclose(
+        problem.encoder(robust=True)[0].fit_transform(problem.x)["dose"], dose
+    )
+
+
+def test_one_refund_does_not_take_away_the_logarithm(table):
+    income = np.random.default_rng(1).lognormal(10, 1.5, 600)
+    problem = make_problem(table(income=np.append(-200, income[1:]), y=np.log(income)))
+    assert linear_score(problem, robust=True) > 0.8
 
 
 def test_a_target_that_is_linear_in_a_logarithm_is_fitted_by_a_line(table):

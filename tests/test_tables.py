@@ -340,12 +340,25 @@ def test_rows_of_data_do_not_pass_for_statistics(read):
         assert len(read(frame.to_csv(index=False)).frame) == len(frame)
 
 
-@pytest.mark.parametrize("mark", ",.")
-def test_three_digits_after_a_mark_in_every_cell_are_a_question(read, mark):
-    text = column(f"1{mark}200", f"2{mark}500", f"3{mark}100")
+@pytest.mark.parametrize(("between", "usual", "odd"), ["\t.,", ";,."])
+def test_three_digits_after_an_unusual_mark_in_every_cell_are_a_question(read, between, usual, odd):
+    text = "name:value\na:1#200\nb:2#500\nc:3#100\n".replace(":", between)
     with pytest.raises(ValueError, match=r"1\.2 or 1200; pass decimal"):
-        read(text)
-    assert list(read(text, decimal=mark).frame["value"]) == [1.2, 2.5, 3.1]
+        read(text.replace("#", odd))
+    for table in (read(text.replace("#", odd), decimal=odd), read(text.replace("#", usual))):
+        assert list(table.frame["value"]) == [1.2, 2.5, 3.1]
+    assert "read as 1.2" in table.readings["value"]
+
+
+def test_a_named_row_that_happens_to_hold_the_mean_is_kept(read):
+    salaries = [*range(1, 300, 6), 148]
+    text = "name,pay\n" + "".join(f"{'x' * (row + 1)},{pay}\n" for row, pay in enumerate(salaries))
+    assert list(read(text).frame["pay"]) == salaries
+    assert list(read(text + f"all,{sum(salaries)}\n").frame["pay"]) == salaries
+
+
+def test_plain_text_needs_no_guess(read):
+    assert "guess" not in read("name,group,y\nName Aa,b,40\nName Ba,c,31\n").notes[0]
 
 
 @pytest.mark.parametrize(
@@ -372,7 +385,9 @@ def test_months_are_dates(read, form):
 
 def test_months_may_name_columns_and_seasons_stay_labels(read):
     assert list(read("shop,Jan-19,Feb-19\na,5,3\nb,1,2\n").frame) == ["shop", "Jan-19", "Feb-19"]
-    assert list(read(column("2018-19", "2019-20")).frame["value"]) == ["2018-19", "2019-20"]
+    days = list(pd.date_range("2024-01-01", periods=120).strftime("%b-%d"))
+    for cells in (["2018-19", "2019-20"], ["2007-08", "2008-09"], days):
+        assert list(read(column(*cells)).frame["value"]) == cells
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,14 @@ class Column(NamedTuple):
     usable: bool = True
 
 
+class _Marks(NamedTuple):
+    """The decimal mark as asked for, as the file shows it, and as usual with its separator."""
+
+    asked: str | None
+    shown: str | None
+    customary: str
+
+
 def convert_columns(
     body: pd.DataFrame,
     *,
@@ -32,10 +40,11 @@ def convert_columns(
     missing: Any,
 ) -> dict[str, Column]:
     fallback = decimal or usual_mark(body) or ("." if separator == "," else None)
+    marks = _Marks(decimal, fallback, "," if separator == ";" else ".")
     columns = {}
     for name, codes in _gaps.codes_by_column(missing, body.columns).items():
         coded = _gaps.is_coded(body[name], codes, fallback or ".")
-        column = _convert(body[name].mask(coded, ""), decimal, fallback, day_first)
+        column = _convert(body[name].mask(coded, ""), marks, day_first)
         remark = f"; {coded.sum():,} taken as missing, as asked" if coded.any() else ""
         columns[name] = column._replace(reading=column.reading + remark)
     return columns
@@ -62,26 +71,24 @@ def _certain_marks(cells: pd.Series) -> set[str]:
     return {mark for q in quantities if len(q.by_mark) == 1 for mark in q.by_mark}
 
 
-def _convert(
-    cells: pd.Series, decimal: str | None, fallback: str | None, day_first: bool | None
-) -> Column:
+def _convert(cells: pd.Series, marks: _Marks, day_first: bool | None) -> Column:
     present = cells[[cell.lower() not in _cells.NO_NUMBER for cell in cells]]
     column = None
     if len(present):
-        column = _as_numbers(present, decimal, fallback) or _as_dates(present, day_first)
+        column = _as_numbers(present, marks) or _as_dates(present, day_first)
     if column is None:
         return _as_labels(cells)
     return column._replace(values=column.values.reindex(cells.index))
 
 
-def _as_numbers(cells: pd.Series, decimal: str | None, fallback: str | None) -> Column | None:
+def _as_numbers(cells: pd.Series, marks: _Marks) -> Column | None:
     distinct = cells.unique()
     if any(map(_CODE.fullmatch, distinct)):  # postcodes and part numbers are names
         return None
     # The usual cases, without a regular expression for each cell.
     joined = "".join(distinct)
-    comma = fallback == "," and "." not in joined
-    if comma or fallback == ".":
+    comma = marks.shown == "," and "." not in joined
+    if comma or marks.shown == ".":
         pointed = cells.str.replace(",", ".") if comma else cells
         plain = pd.to_numeric(pointed, errors="coerce").astype(float)
         if np.isfinite(plain).all():
@@ -109,7 +116,7 @@ def _as_numbers(cells: pd.Series, decimal: str | None, fallback: str | None) -> 
         examples = ", ".join(f"{cells[row]!r} in row {row}" for row in rows)
         return Column(cells, f"numbers in mixed units ({examples}); convert them to one", False)
 
-    mark, remarks = _choose_mark(cells[readable], found, decimal, fallback)
+    mark, remarks = _choose_mark(cells[readable], found, marks)
     numbers = {cell: quantity.read(mark) for cell, quantity in found.items()}
     values = cells.map(numbers).astype(float).replace([np.inf, -np.inf], np.nan)
     remarks += [f"unit {unit!r} removed" for unit in units if unit]
@@ -117,7 +124,7 @@ def _as_numbers(cells: pd.Series, decimal: str | None, fallback: str | None) -> 
 
 
 def _choose_mark(
-    cells: pd.Series, found: dict[str, _cells.Quantity], decimal: str | None, fallback: str | None
+    cells: pd.Series, found: dict[str, _cells.Quantity], marks: _Marks
 ) -> tuple[str, list[str]]:
     """The mark for cells such as 1,234: as asked, else as in the column, else as in the file."""
     own = {mark for q in found.values() if len(q.by_mark) == 1 for mark in q.by_mark}
@@ -125,21 +132,23 @@ def _choose_mark(
     if not doubtful:
         return ".", ["decimal comma"] if "," in own else []
     example = doubtful[0]
-    mark = decimal or (own.pop() if len(own) == 1 else fallback)
+    mark = marks.asked or (own.pop() if len(own) == 1 else marks.shown)
+    if mark is None and len(doubtful) == len(found) and marks.customary in example:
+        mark = marks.customary  # written with three decimals, as many programs do
     if mark is None:
         low, high = sorted(found[example].by_mark.values(), key=abs)
         raise ValueError(
             f"Row {(cells == example).idxmax()} has {example!r} in column {cells.name!r}, which "
             f"may mean {low:g} or {high:g}; pass decimal='.' or decimal=','."
         )
-    if mark == "." == fallback and "," not in "".join(doubtful):
+    if mark == "." == marks.shown and "," not in "".join(doubtful):
         return mark, []
     return mark, [f"{example!r} read as {found[example].by_mark[mark]:g}"]
 
 
 def _as_dates(cells: pd.Series, day_first: bool | None) -> Column | None:
     dated = cells[[_dates.is_date_or_month(cell) for cell in cells]]
-    if len(dated) < _MAJORITY * len(cells):
+    if len(dated) < _MAJORITY * len(cells) or _dates.only_look_like_months(dated):
         return None
     values, remarks = _dates.parse_dates(dated, day_first)
     if values is None:

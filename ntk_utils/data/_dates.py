@@ -25,6 +25,15 @@ def is_date_or_month(cell: str) -> bool:
     return is_date(cell) or _MONTH.fullmatch(cell) is not None
 
 
+def only_look_like_months(cells: pd.Series) -> bool:
+    """Whether these are seasons such as 2007-08, or days of no year such as Jan-01 to Jan-31."""
+    distinct = cells.unique()
+    if len(distinct) > 1 and all(re.fullmatch(r"\d{4}[/-]\d\d", cell) for cell in distinct):
+        return all((int(cell[:4]) + 1) % 100 == int(cell[5:]) for cell in distinct)
+    days = {int(m[1]) for cell in distinct if (m := re.fullmatch(r"[A-Za-z.]+[ -](\d\d)", cell))}
+    return len(days) >= 28 and max(days) <= 31
+
+
 def parse_dates(cells: pd.Series, day_first: bool | None) -> tuple[pd.Series | None, list[str]]:
     """The dates and the choices made; or None and the question, if the order is in doubt."""
     matches = [m for cell in cells.unique() if (m := NUMERIC_DATE.fullmatch(cell))]

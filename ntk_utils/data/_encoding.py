@@ -83,7 +83,7 @@ class Tamer(TransformerMixin, BaseEstimator):
         names = x.select_dtypes(float).columns
         self.ranges_ = {name: tame_range(x[name]) for name in names if name not in self.spared}
         tamed = self._clip(x)
-        # Half the least positive cell stands in for zero, which has no logarithm.
+        # Half the least positive cell stands in for those that have no logarithm.
         self.floors_ = {
             name: tamed[name][tamed[name] > 0].min() / 2
             for name in names

@@ -26,6 +26,7 @@ MAX_CELLS = 20_000_000
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 # A table has too few words to tell code pages apart, so only the Western one is guessed.
 _ENCODINGS = [
+    "ascii",
     "utf-8",
     "utf-8-sig",
     "utf-16",
@@ -98,7 +99,7 @@ def _decode(content: bytes, name: str, encoding: str | None) -> tuple[str, str]:
         raise ValueError(
             f"{name} is not {encoding or 'text'} ({error}); pass its encoding, or {_SAVE_AS}"
         ) from None
-    if encoding is None and not chosen.lower().startswith("utf-8"):
+    if encoding is None and not chosen.lower().startswith(("ascii", "utf-8")):
         note += (
             " (a guess; if letters look wrong, pass encoding, such as 'cp1250', 'cp1251', 'cp932' "
             "or 'gbk')"

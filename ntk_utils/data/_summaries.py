@@ -11,8 +11,9 @@ from ntk_utils.data._columns import rough_numbers
 
 _MOST_ROWS = 10
 _MOST_COLUMNS = 30
-# The chance of a coincidence that is accepted, for a row with a label of its own and one without.
-_CHANCE_LABELLED, _CHANCE_UNLABELLED = 1e-2, 1e-5
+# The chance of a coincidence that is accepted: for a row whose label stands out, for one that has
+# a name of its own as most rows do, and for one without.
+_CHANCE_LABELLED, _CHANCE_NAMED, _CHANCE_UNLABELLED = 1e-2, 1e-4, 1e-5
 _TOTAL = re.compile(
     r"(grand |sub)?(totals?|totale|totaal|sum|summe|suma|somme|gesamt|итого|合计|合計):?",
     re.IGNORECASE,
@@ -42,26 +43,32 @@ def _summarises(rows: pd.Index, body: pd.DataFrame, numbers: pd.DataFrame) -> bo
     chance = 1.0
     for row in rows:
         cells = numbers.loc[row].dropna()
-        labels = [
-            cell
+        labels = {
+            column: cell
             for column, cell in body.loc[row].items()
             if is_word(cell) and (body[column] == cell).sum() == 1
-        ]
+        }
         found = _chance_of_match(cells, data[cells.index], statistics.loc[cells.index])
         # The total of rows that were since filtered out matches nothing, but fits nowhere either.
         ordinary = cells.between(*(statistics[end][cells.index] for end in ("min", "max")))
-        if any(map(_TOTAL.fullmatch, labels)) and not ordinary.all():
+        if any(map(_TOTAL.fullmatch, labels.values())) and not ordinary.all():
             found = 0.0
         if found is None:
             return False
         if row == rows[0]:
-            accepted = _CHANCE_LABELLED if labels else _CHANCE_UNLABELLED
+            accepted = _CHANCE_NAMED if labels else _CHANCE_UNLABELLED
+            if any(not _holds_names(body[column].drop(index=rows)) for column in labels):
+                accepted = _CHANCE_LABELLED
             if not labels and found > accepted:
                 return False
         else:  # a row has that many tries at a match
             found = min(1.0, found * statistics.shape[1])
         chance *= found
     return chance < accepted
+
+
+def _holds_names(cells: pd.Series) -> bool:
+    return sum(map(is_word, cells.unique())) > len(cells) / 2
 
 
 def _chance_of_match(

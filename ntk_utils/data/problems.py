@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ntk_utils._checks import Array, Seed, as_count, as_generator, require_choice
-from ntk_utils.data._outliers import tame_range
+from ntk_utils.data._outliers import MOST_WILD, tame_range
 from ntk_utils.data.tables import Table
 
 if TYPE_CHECKING:
@@ -21,9 +21,11 @@ MAX_LEVELS = 20
 _LARGEST = 1e150  # a variance needs the square
 _IDENTIFIER = re.compile(r"(?i:(.*[ _.-])?id|index|column 1|unnamed: 0)|.*[a-z]I[dD]")
 # These also name counts, so they mark an identifier only where it rises from row to row.
-_SERIAL = re.compile(r"(?i:(.*[ _.-])?(no|nr|num|number|key|code)\.?|.*#)|.*[a-z]N[or]")
+_SERIAL = re.compile(r"(?i:(.*[ _.-])?(no|nr|key|code)\.?|.*#)|.*[a-z]N[or]")
+# Weeks and elements are numbered too, but from near 1; and a Reynolds number is not consecutive.
+_NUMBERED = re.compile(r"(?i:(.*[ _.-])?num(ber)?\.?)")
 _IDENTIFIES = "a row number or identifier"
-_LONG_RUN = 200  # consecutive ages and years are fewer
+_LONG_RUN = 200  # in any order; years and wavelengths run as long, but are sorted
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,7 +172,8 @@ def make_problem(
     if not inputs:
         raise ValueError(
             f"{table.name} has no column to predict {target!r} from: {uses}. "
-            "If its columns ran together, pass separator."
+            "To use a column that was left out, list it in keep; if columns ran together, pass "
+            "separator."
         )
     if len(inputs) > MAX_INPUTS:
         raise ValueError(
@@ -273,9 +276,11 @@ def _is_identifier(values: "pd.Series") -> bool:
         return False
     consecutive = values.max() - values.min() == len(values) - 1
     rising = values.is_monotonic_increasing
-    counts_rows = consecutive and (len(values) >= _LONG_RUN or (rising and values.min() in (0, 1)))
+    shuffled = len(values) >= _LONG_RUN and not (rising or values.is_monotonic_decreasing)
+    counts_rows = consecutive and (shuffled or (rising and values.min() in (0, 1)))
     serial = (consecutive or rising) and _SERIAL.fullmatch(name)
-    return bool(counts_rows or serial or _IDENTIFIER.fullmatch(name))
+    numbered = consecutive and values.min() >= 100 and _NUMBERED.fullmatch(name)
+    return bool(counts_rows or serial or numbered or _IDENTIFIER.fullmatch(name))
 
 
 def _cycles(days: "pd.Series") -> list[str]:
@@ -305,16 +310,22 @@ def _wild_cells(values: "pd.Series") -> str | None:
     if values.dtype.kind not in "fM":
         return None
     numbers = _without_dates(values)
-    low, high, *_ = tame_range(numbers)
-    is_wild = (numbers < low) | (numbers > high)
+    is_wild, verdict = _beyond(numbers, MOST_WILD), "Wild"
+    if not is_wild.any():
+        is_wild, verdict = _beyond(numbers, len(numbers)), "Far out, but too many to be slips,"
     if not is_wild.any():
         return None
     cells = [f"{_show(value)} in row {row}" for row, value in values[is_wild].head(5).items()]
     more = f" and {is_wild.sum() - 5} more" if is_wild.sum() > 5 else ""
     return (
-        f"Wild in column {values.name!r}: {', '.join(cells)}{more}. Its other cells run from "
+        f"{verdict} in column {values.name!r}: {', '.join(cells)}{more}. Its other cells run from "
         f"{_span(values[~is_wild])}."
     )
+
+
+def _beyond(numbers: "pd.Series", most: int) -> "pd.Series":
+    low, high, *_ = tame_range(numbers, most)
+    return (numbers < low) | (numbers > high)
 
 
 def _describe_use(values: "pd.Series") -> str:
