@@ -194,17 +194,32 @@ def test_a_pooled_kernel_on_many_images_is_refused():
         ntk.KernelRidge(POOLED.ntk, ridge=1, n_jobs=1).fit(x, np.ones(len(x)))
 
 
+class Clocked(Kernel):
+    """Counts its entries, and charges for them on a clock that nothing else moves."""
+
+    def __init__(self, call, entry, monkeypatch):
+        self.call, self.entry, self.clock, self.entries = call, entry, 0.0, 0
+        monkeypatch.setattr(time, "perf_counter", lambda: self.clock)
+
+    def __call__(self, x1, x2=None):
+        self.entries += len(x1) * len(x2)
+        self.clock += self.call + self.entry * len(x1) * len(x2)
+
+
 @pytest.mark.parametrize(("call", "entry"), [(0, 0.04), (0.7, 1e-9), (1e-4, 1e-6)])
 def test_timing_tells_the_cost_of_an_entry_from_that_of_a_call(call, entry, monkeypatch):
-    clock = [0.0]
+    kernel = Clocked(call, entry, monkeypatch)
+    assert entry * 0.99 < kernel.seconds_per_entry(np.ones((10_000, 1))) < entry * 1.01 + 3e-6
+    assert kernel.clock < 15
 
-    class Clocked(Kernel):
-        def __call__(self, x1, x2=None):
-            clock[0] += call + entry * len(x1) * len(x2)
 
-    monkeypatch.setattr(time, "perf_counter", lambda: clock[0])
-    assert entry * 0.99 < Clocked().seconds_per_entry(np.ones((10_000, 1))) < entry * 1.01 + 3e-6
-    assert clock[0] < 15
+@pytest.mark.parametrize("n", [2001, 2048, 2200, 5000, 20_000])
+@pytest.mark.parametrize("entry", [1e-8, 2e-7, 2e-6, 1e-5, 1e-3])
+@pytest.mark.parametrize("call", [1e-5, 3e-3])
+def test_timing_is_a_small_part_of_a_fit_at_any_speed(call, entry, n, monkeypatch):
+    kernel = Clocked(call, entry, monkeypatch)
+    kernel.seconds_per_entry(np.ones((n, 1)))
+    assert kernel.entries < 0.022 * n**2 / 2
 
 
 def test_costly_entries_get_small_blocks():

@@ -12,8 +12,12 @@ from ntk_utils._parallel import spans
 
 _DIAGONAL_ROWS = 64
 _LARGEST_TIMED_TILE = 512
-# A tile this slow has been timed well enough, and a whole matrix this quick needs no closer look.
-_ENOUGH_SECONDS = 0.5
+# A tile this slow has been timed well enough.
+_SLOW_TILE_SECONDS = 0.5
+# Stopping at the first side above this share of the rows keeps timing to 2% of a fit's entries.
+_TIMED_SHARE = 1 / 32
+# No plan depends on the cost of a matrix this quick.
+_QUICK_MATRIX_SECONDS = 10
 
 
 class Kernel(ABC):
@@ -59,7 +63,10 @@ class Kernel(ABC):
         )
 
     def seconds_per_entry(self, x: Array) -> float:
-        """Return what one entry costs on one thread. By default it is timed on rows of ``x``."""
+        """Return what one entry costs on one thread.
+
+        By default it is timed on rows of ``x``, and is only an upper bound for a quick kernel.
+        """
         side, previous = 1, _time_tile(self, x, 1)
         estimate = previous
         while 4 * side <= min(len(x), 2 * _LARGEST_TIMED_TILE):
@@ -67,8 +74,9 @@ class Kernel(ABC):
             seconds = _time_tile(self, x, side)
             estimate = seconds / side**2
             # Until the time grows with the tile, it is the cost of a call and not of its entries.
-            slow = seconds > max(_ENOUGH_SECONDS, 2 * previous)
-            if slow or estimate * len(x) ** 2 < _ENOUGH_SECONDS:
+            grows = seconds > 2 * previous
+            large = seconds > _SLOW_TILE_SECONDS or side > _TIMED_SHARE * len(x)
+            if (grows and large) or estimate * len(x) ** 2 < _QUICK_MATRIX_SECONDS:
                 break
             previous = seconds
         return estimate
