@@ -222,6 +222,15 @@ def test_timing_is_a_small_part_of_a_fit_at_any_speed(call, entry, n, monkeypatc
     assert kernel.entries < 0.022 * n**2 / 2
 
 
+def test_a_quick_kernel_recomputed_at_each_iteration_is_not_announced(monkeypatch, capsys):
+    # 100 passes over 4.5 million entries take 5 s, but minutes at the rate of a small tile.
+    x, kernel = np.ones((3000, 1)), Costly(0)
+    kernel.seconds_per_entry = Clocked(1e-3, 1e-8, monkeypatch).seconds_per_entry
+    with pytest.raises(InterruptedError):
+        ntk.KernelRidge(kernel, ridge=1, solver="cg", memory="10MB").fit(x, x)
+    assert capsys.readouterr().err == ""
+
+
 def test_costly_entries_get_small_blocks():
     sides = [
         plan.plan_layout(10_000, 1, None, 2, plan.Plan("cg", 8e9, {}, seconds)).block_rows

@@ -16,7 +16,7 @@ _LARGEST_TIMED_TILE = 512
 _SLOW_TILE_SECONDS = 0.5
 # Stopping at the first side above this share of the rows keeps timing to 2% of a fit's entries.
 _TIMED_SHARE = 1 / 32
-# No plan depends on the cost of a matrix this quick.
+# A matrix this quick is neither refused nor cut into smaller blocks.
 _QUICK_MATRIX_SECONDS = 10
 
 
@@ -76,7 +76,7 @@ class Kernel(ABC):
             # Until the time grows with the tile, it is the cost of a call and not of its entries.
             grows = seconds > 2 * previous
             large = seconds > _SLOW_TILE_SECONDS or side > _TIMED_SHARE * len(x)
-            if (grows and large) or estimate * len(x) ** 2 < _QUICK_MATRIX_SECONDS:
+            if large and (grows or estimate * len(x) ** 2 < _QUICK_MATRIX_SECONDS):
                 break
             previous = seconds
         return estimate
