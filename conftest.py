@@ -6,20 +6,10 @@ import pytest
 
 from tools import cells, contents
 from tools.cache import Recording
-from tools.project import Project
+from tools.project import ROOT, Project
 
 _RECORDING = pytest.StashKey[Recording]()
-
-# Runs in the chapter's kernel, and leaves its names and random generators as they were.
-_CHECK_ON_STUB = """
-states = [(rng.bit_generator, rng.bit_generator.state) for rng in names.values()
-          if type(rng).__name__ == "Generator"]
-try:
-    exec(source, names)
-finally:
-    for generator, state in states:
-        generator.state = state
-"""
+_WRONG_ANSWERS = ROOT / "tests/wrong_answers.py"
 
 
 def pytest_configure(config):
@@ -48,32 +38,29 @@ def pytest_collection_modifyitems(items):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
-    """After an exercise's last stub, require its checks to fail: that costs no second run.
+    """After an exercise's hidden check, try its checks on wrong answers, in the same kernel.
 
     A cell that fails raises at the ``yield``, and so is not recorded.
     """
     result = yield
-    if hasattr(item, "cell") and "stub" in cells.tags(item.cell):
+    if hasattr(item, "cell") and "hidden-check" in cells.tags(item.cell):
         for exercise in contents.exercises(item.parent.nb, item.path.stem):
-            if exercise.tagged("stub")[-1:] == [item.cell]:
-                _require_failure(item, exercise)
+            if exercise.tagged("hidden-check") == [item.cell]:
+                _try_wrong_answers(item, exercise)
     if recording := item.parent.stash.get(_RECORDING, None):
         recording.add(item.cell_num, item.test_outputs)
     return result
 
 
-def _require_failure(item, exercise):
-    source = "\n".join(cell.source for cell in exercise.tagged("check"))
+def _try_wrong_answers(item, exercise):
+    sources = [exercise.tagged(tag)[0].source for tag in ("stub", "check", "hidden-check")]
     reply = item.parent.kernel.kc.execute(
-        f"exec({_CHECK_ON_STUB!r}, {{'source': {source!r}, 'names': dict(globals())}})",
+        f"__import__('runpy').run_path({str(_WRONG_ANSWERS)!r})['require_sound_checks']"
+        f"(dict(globals()), {exercise.number!r}, *{sources!r})",
         silent=True,
         stop_on_error=False,
         reply=True,
         timeout=item.config.option.nbval_cell_timeout,
     )["content"]
-    if reply.get("ename") != "NotImplementedError" or exercise.number not in reply["evalue"]:
-        outcome = f"{reply['ename']}: {reply['evalue']}" if "ename" in reply else "no error"
-        item.raise_cell_error(
-            f"On the stub, the check of exercise {exercise.number} must raise the stub's "
-            f"NotImplementedError, naming the exercise. It gave {outcome}."
-        )
+    if "ename" in reply:
+        item.raise_cell_error(f"Exercise {exercise.number}: {reply['ename']}: {reply['evalue']}")

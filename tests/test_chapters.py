@@ -14,7 +14,7 @@ from tools.project import Project
 
 BOOK = Project()
 TAGS = {
-    *("parameters", "exercise", "slide", "announce", "nbval-ignore-output"),
+    *("parameters", "exercise", "written", "announce", "nbval-ignore-output"),
     *("hide-input", "show-input"),
     *contents.DIFFICULTIES,
     *contents.EXERCISE_PARTS,

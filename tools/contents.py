@@ -10,7 +10,7 @@ from tools import cells, numbering
 from tools.errors import BookError
 
 DIFFICULTIES = ("easy", "medium", "hard")
-EXERCISE_PARTS = ("stub", "solution", "check")
+EXERCISE_PARTS = ("stub", "solution", "check", "hidden-check")
 _EXERCISE_HEADING = re.compile(r"### Exercise (\d+\.\d+): (.+)")
 
 
@@ -76,4 +76,8 @@ def remove_solutions(notebook: NotebookNode, chapter: str) -> None:
     for exercise in exercises(notebook, chapter):
         for cell in exercise.parts:
             cells.clear(cell)
-    notebook.cells = [cell for cell in notebook.cells if "solution" not in cells.tags(cell)]
+    remove_tagged(notebook, "solution", "hidden-check")
+
+
+def remove_tagged(notebook: NotebookNode, *tags: str) -> None:
+    notebook.cells = [cell for cell in notebook.cells if not set(tags) & set(cells.tags(cell))]

@@ -21,6 +21,10 @@ class Project:
         return self.root / "notebooks"
 
     @property
+    def lectures(self) -> Path:
+        return self.root / "lectures"
+
+    @property
     def build(self) -> Path:
         return self.root / "_build"
 

@@ -74,6 +74,7 @@ def _stage(project: Project, results: list[Path], source: Path, solutions: bool)
         notebook = cells.read(result)
         cells.normalise(notebook)
         contents.exercises(notebook, path.stem)  # to report a bad tag plainly, not from Sphinx
+        contents.remove_tagged(notebook, "hidden-check")
         if not solutions:
             contents.remove_solutions(notebook, path.stem)
         cells.write(notebook, source / "notebooks" / path.name)

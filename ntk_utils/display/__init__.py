@@ -1,4 +1,4 @@
-"""Figures, sliders and claims for notebooks. Needs the ``plot`` extra."""
+"""Figures, sliders, claims and checks of exercises for notebooks. Needs the ``plot`` extra."""
 
 try:
     import IPython  # noqa: F401
@@ -8,9 +8,10 @@ except ModuleNotFoundError as error:
         f"ntk_utils.display needs {error.name}; in the book's folder, run pip install '.[plot]'."
     ) from error
 
+from ntk_utils.display._attempt import attempt
 from ntk_utils.display._claims import ClaimError, Claims
 from ntk_utils.display._figures import COLORS, show, use_style
 from ntk_utils.display._report import Report
 from ntk_utils.display._slider import slider
 
-__all__ = ["COLORS", "ClaimError", "Claims", "Report", "show", "slider", "use_style"]
+__all__ = ["COLORS", "ClaimError", "Claims", "Report", "attempt", "show", "slider", "use_style"]

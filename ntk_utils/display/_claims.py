@@ -4,6 +4,7 @@ import math
 import numbers
 from collections.abc import Mapping
 from html import escape
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ class Claims:
         The notebook's variables: pass ``globals()``.
     **settings
         The chapter's own values of its parameters, without ``seed``. If ``namespace`` holds
-        other values now, a claim that fails says so instead of raising.
+        other values when a claim is checked, a claim that fails says so instead of raising.
 
     Examples
     --------
@@ -49,6 +50,10 @@ class Claims:
       slope = -0.97; criterion: within 0.15 of -1
     """
 
+    # A pickle leaves out the notebook's variables, and keeps the last comparison with them.
+    _namespace: Mapping[str, Any] | None = None
+    _outcomes: Mapping[str, str] = MappingProxyType({})
+
     def __init__(self, chapter: str, namespace: Mapping[str, Any], /, **settings: Any) -> None:
         require_text(chapter=chapter)
         if "seed" in settings:
@@ -56,8 +61,16 @@ class Claims:
         for name in settings:
             if name not in namespace:
                 raise ValueError(f"{name} is not defined; set it in the parameters cell first.")
-        self._chapter = chapter
-        self._own_settings = all(_same(namespace[name], own) for name, own in settings.items())
+        self._chapter, self._namespace, self._settings = chapter, namespace, settings
+        self._own_settings = self._at_own_settings()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_namespace": None, "_own_settings": self._at_own_settings()}
+
+    def _at_own_settings(self) -> bool:
+        if self._namespace is None:
+            return self._own_settings
+        return all(_same(self._namespace.get(name), own) for name, own in self._settings.items())
 
     def check(
         self,
@@ -100,10 +113,11 @@ class Claims:
         holds, criterion = _judge(value, near, within, below, above)
         shown = _format(value)
         evidence = f"{quantity} = {shown}; criterion: {criterion}"
-        if not holds and self._own_settings:
+        outcome = verdict if holds else DOES_NOT_HOLD
+        self._outcomes = {**self._outcomes, statement: outcome}
+        if not holds and self._at_own_settings():
             raise ClaimError(f"{statement} Measured {evidence}.")
 
-        outcome = verdict if holds else DOES_NOT_HOLD
         color = _VERDICT_COLORS.get(outcome, COLORS.baseline)
         # The statement is what was seen, so a bare "Not reproduced:" would seem to deny it.
         lead = outcome.capitalize() + (". Seen instead" if outcome == "not reproduced" else "")
@@ -125,6 +139,24 @@ class Claims:
             "verdict": outcome,
         }
         publish({"text/html": html, "text/plain": text}, record)
+
+    def summary(self) -> None:
+        """Print how many of the claims checked so far hold, and those that do not.
+
+        Examples
+        --------
+        >>> claims = Claims("04-concentration", {"networks": 2}, networks=200)
+        >>> claims.check("It is small.", quantity="gap", measured=3, below=1)
+        Does not hold at these settings: It is small.
+          gap = 3; criterion: below 1
+        >>> claims.summary()
+        Claims that hold: 0 of 1.
+        Does not hold: It is small.
+        """
+        failed = [claim for claim, outcome in self._outcomes.items() if outcome == DOES_NOT_HOLD]
+        print(f"Claims that hold: {len(self._outcomes) - len(failed)} of {len(self._outcomes)}.")
+        for claim in failed:
+            print(f"Does not hold: {claim}")
 
 
 def _judge(
