@@ -25,13 +25,14 @@ usage: python run.py COMMAND [options]
   book       execute the chapters and build the site in _build/html
   test       run ruff, mypy, pytest and nbval
   notebook   execute one chapter, with parameters
-  lab        open the chapters in JupyterLab
-  course     write student and instructor notebooks, slides and a PDF
+  lab        open your own copies of the chapters in JupyterLab
+  course     write notebooks, homework, slides and a PDF for teaching
+  nbgrader   run nbgrader on that homework, to set and mark it
   diff       git diff, with notebooks shown as text
   bench      measure speed and memory beside neural-tangents
 
 The first command installs what it needs into .venv. Each takes --help."""
-COMMANDS = ("book", "test", "notebook", "lab", "course", "diff", "bench")
+COMMANDS = ("book", "test", "notebook", "lab", "course", "nbgrader", "diff", "bench")
 
 
 def interpreter(environment: Path) -> Path:

@@ -20,6 +20,22 @@ BIBLIOGRAPHY = r"""
 }
 """
 
+LECTURE = """\
+# 1. Squares
+
+## A square is a product
+
+{{equation 1.1}}
+
+Notes: Derive (1.1) at the board.
+
+## So (1.1) bends upwards
+
+{{figure 1.1}}
+
+{{claim 1 Three}}
+"""
+
 
 def text(source, *tags):
     return new_markdown_cell(source, metadata={"tags": list(tags)})
@@ -36,7 +52,7 @@ def squares():
         code("seed = 0\npower = 2", "parameters"),
         code(
             "import matplotlib.pyplot as plt\nimport numpy as np\n\n"
-            "from ntk_utils.display import Claims, show, slider, use_style\n\n"
+            "from ntk_utils.display import Claims, attempt, show, slider, use_style\n\n"
             "use_style()\nrng = np.random.default_rng(seed)\n"
             'claims = Claims("01-squares", globals(), power=2)'
         ),
@@ -44,7 +60,6 @@ def squares():
             "## The parabola\n\n{cite:t}`gauss1809` knew $x < x^2$ {cite:p}`gauss1809`.\n\n"
             "$$\n\\begin{aligned} y &= x^2 \\\\ y' &= 2x \\end{aligned} \\tag{1.1}\n$$\n\n"
             f"$$\n{wide} \\tag{{1.2}}\n$$\n\n:::{{note}}\nAn aside on $y$.\n:::",
-            "slide",
         ),
         code(
             "x = np.linspace(0, 1, 20)\nfig, ax = plt.subplots()\nax.plot(x, x**power)\n"
@@ -53,14 +68,12 @@ def squares():
             '       ylabel="y", points={"data": (x[::4], x[::4])},\n'
             '       caption="It sags.", alt="A sagging curve.")',
             "hide-input",
-            "slide",
         ),
         code(
             'claims.check("Three <i>squared</i> is nine.", quantity="3²", measured=3**power,\n'
             "             near=9, within=0.1)  # a comment long enough to need wrapping "
             "when it is put on paper, up to its lastword",
             "pitfall-powers",
-            "slide",
         ),
         text("## Exercises"),
         text("### Exercise 1.1: Square it\n\nWrite `square`.", "exercise", "easy"),
@@ -71,12 +84,14 @@ def squares():
             "solution",
         ),
         code(
-            'z = rng.normal()\nassert np.isclose(square(z), z**2), "Try z = 3."\n'
+            "z = rng.normal()\n"
+            'assert np.isclose(attempt(square, z), z**2), "Multiply x by itself."\n'
             'print("the check", f"saw {z:.3f}")',
             "check",
         ),
+        code("unseen = 7\nassert attempt(square, unseen) == 49", "hidden-check"),
         text("### Exercise 1.2: Curvature\n\nFind it.", "exercise", "hard"),
-        text("**Solution.** Differentiate twice: $y'' = 2$.", "solution", "slide"),
+        text("**Solution.** Differentiate twice: $y'' = 2$.", "solution"),
         text("## Further reading\n\nNone."),
     ]
 
@@ -121,6 +136,11 @@ def make_book(root):
     toc = {"format": "jb-book", "root": "book/welcome", "parts": parts}
     (root / "_toc.yml").write_text(yaml.safe_dump(toc))
     return project
+
+
+def answers_in(folder, answers=ANSWERS):
+    files = [file.read_bytes() for file in folder.rglob("*") if file.is_file()]
+    return [answer for answer in answers if any(answer.encode() in file for file in files)]
 
 
 def read_page(project, name):

@@ -5,10 +5,10 @@ import shutil
 import subprocess
 import sys
 
-import nbclient
 import pytest
 from miniature import (
     ANSWERS,
+    answers_in,
     code,
     cubes,
     make_book,
@@ -26,6 +26,7 @@ from tools.errors import BookError
 from tools.fingerprint import fingerprint
 from tools.lock import build_lock
 from tools.project import ROOT, Project
+from tools.provenance import seal
 
 
 @pytest.fixture(scope="module")
@@ -46,13 +47,10 @@ def project(built, tmp_path):
 def committed(project):
     """The book with its outputs stored in its notebooks."""
     for path, result in zip(project.chapters(), cache.executed_chapters(project, {}), strict=True):
-        shutil.copy(result, path)
+        notebook = cells.read(result)
+        seal(notebook)
+        cells.write(notebook, path)
     return project
-
-
-def answers_in(folder):
-    files = [file.read_bytes() for file in folder.rglob("*") if file.is_file()]
-    return [answer for answer in ANSWERS if any(answer.encode() in file for file in files)]
 
 
 def test_figures_keep_their_caption_and_alternative_text(built):
@@ -175,28 +173,11 @@ def test_an_unlisted_chapter_is_refused(project, capsys):
 
 def test_no_solutions_leaves_no_answer_in_any_file(project):
     assert answers_in(project.build / "html") == list(ANSWERS)
+    assert not answers_in(project.build / "html", ["unseen = 7"])
     (project.build / "html.staging/source").mkdir(parents=True)  # as a killed build leaves it
     assert main(project, ["book", "--no-solutions"]) == 0
     assert answers_in(project.build / "html") == []
     assert "Write square" in read_page(project, "notebooks/01-squares.html").get_text()
-
-
-def test_student_notebooks_are_plain_and_their_checks_fail_until_solved(committed):
-    assert main(committed, ["course", "--chapters", "1", "--no-pdf"]) == 0
-    pack = committed.build / "course"
-    assert not list(pack.rglob("02-*"))
-    assert answers_in(pack / "student") == answers_in(pack / "slides") == []
-    assert answers_in(pack / "instructor") == list(ANSWERS)
-
-    student = cells.read(pack / "student/01-squares.ipynb")
-    prose = "\n".join(cell.source for cell in student.cells)
-    assert "See [notation](notation.md) and cubes." in prose
-    assert "Gauß et al. (1809) knew $x < x^2$ (Gauß et al., 1809)." in prose
-    assert "> **Note**\n>\n> An aside on $y$." in prose
-    assert "- Gauß et al. (1809). *On Squares*." in prose
-    nbclient.execute(student, cwd=pack / "student")
-    errors = [out for cell in student.cells for out in cell.get("outputs", []) if "ename" in out]
-    assert [error.evalue for error in errors] == ["Exercise 1.1: square x"]
 
 
 def test_the_pdf_holds_solutions_and_the_ends_of_long_lines(committed):

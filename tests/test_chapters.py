@@ -3,14 +3,17 @@
 import ast
 import re
 import subprocess
+import symtable
 import sys
 
 import pytest
+from nbgrader.nbgraderformat import MetadataValidator
 
 from tools import cells, contents, numbering
 from tools.course import write_course
 from tools.handouts import Handouts
 from tools.project import Project
+from tools.provenance import require_as_refreshed
 
 BOOK = Project()
 TAGS = {
@@ -38,10 +41,11 @@ def test_the_contents_list_every_notebook_and_page():
     assert sorted(BOOK.pages()) == sorted(f"{file.parent.name}/{file.stem}" for file in files)
 
 
-def test_it_was_executed_in_order(notebook):
+def test_it_was_executed_in_order(path, notebook):
     """nbval compares nothing in a cell that was never run, and passes."""
     counts = [cell.execution_count for cell in cells.code(notebook)]
     assert counts == list(range(1, len(counts) + 1)), "run: python run.py notebook NAME --refresh"
+    require_as_refreshed([path])
     assert notebook.metadata.kernelspec.name == "python3"
 
 
@@ -93,6 +97,14 @@ def test_claims_repeat_the_parameters_cell(path, notebook):
     assert verdicts <= {"reproduced", "conditional", "not reproduced"}
 
 
+def test_no_cell_rebinds_a_parameter(path, notebook):
+    """Claims would take that for a reader's setting, and let a failure pass."""
+    rest = [cell.source for cell in cells.code(notebook) if "parameters" not in cells.tags(cell)]
+    symbols = symtable.symtable("\n".join(rest), path.name, "exec").get_symbols()
+    bound = {one.get_name() for one in symbols if one.is_assigned() or one.is_imported()}
+    assert not bound & cells.default_parameters(notebook, path.stem).keys()
+
+
 def test_claims_are_few_enough_to_remember(path, notebook):
     assert len(contents.claims(notebook, path.stem)) <= 14, "make checks of code plain asserts"
 
@@ -100,7 +112,6 @@ def test_claims_are_few_enough_to_remember(path, notebook):
 def test_tags_are_known(notebook):
     used = [tag for cell in notebook.cells for tag in cells.tags(cell)]
     assert {tag for tag in used if not re.fullmatch(r"pitfall-[a-z0-9-]+", tag)} <= TAGS
-    assert used.count("slide") >= 8
 
 
 def test_exercises_are_well_formed(path, notebook):
@@ -110,9 +121,11 @@ def test_exercises_are_well_formed(path, notebook):
         assert exercise.number == f"{int(path.stem[:2])}.{index}"
         parts = [set(cells.tags(cell)) & set(contents.EXERCISE_PARTS) for cell in exercise.parts]
         order = "".join(f"{' '.join(part)} " for part in parts)
-        assert re.fullmatch("(stub )+(solution )+(check )+(solution )*|(solution )+", order), (
-            exercise.number
-        )
+        coding = "stub (solution )+check hidden-check (solution )*"
+        assert re.fullmatch(f"{coding}|(solution )+", order), exercise.number
+        for cell in exercise.tagged("check") + exercise.tagged("hidden-check"):
+            name = ast.parse(exercise.parts[0].source).body[0].name
+            assert not re.search(rf"(?<![\w.]){name}\(", cell.source), "call it through attempt"
         for cell in exercise.tagged("solution"):
             assert "claims.check" not in cell.source
             assert not any(tag.startswith("pitfall-") for tag in cells.tags(cell))
@@ -122,7 +135,7 @@ def test_the_student_edition_is_plain_and_holds_no_answer(path, notebook):
     student = Handouts(BOOK, ()).for_students(path)
     sources = "\n".join(cell.source for cell in student.cells)
     for cell in notebook.cells:
-        if "solution" in cells.tags(cell):
+        if {"solution", "hidden-check"} & set(cells.tags(cell)):
             assert cell.source not in sources
     for cell in student.cells:
         if cell.cell_type == "markdown":
@@ -135,8 +148,15 @@ def test_student_notebooks_use_no_name_that_only_a_solution_defines(tmp_path):
     for name in ("notebooks", "book", "_config.yml"):
         (tmp_path / name).symlink_to(BOOK.root / name)
     pack = write_course(Project(tmp_path), [], pdf=False)
-    students = list((pack / "student").glob("*.ipynb"))
-    assert len(students) == len(BOOK.chapters())
+    students = [*pack.glob("student/*.ipynb"), *pack.glob("homework/source/*/*.ipynb")]
+    assert len(students) == 2 * len(BOOK.chapters())
+    for path in students[len(BOOK.chapters()) :]:
+        # As it is marked: with the hidden checks, and without the book's solutions.
+        assignment = cells.read(path)
+        MetadataValidator().validate_nb(assignment)
+        for cell in assignment.cells:
+            cell.source = cell.source.partition("### BEGIN SOLUTION")[0]
+        cells.write(assignment, path)
     command = [sys.executable, "-m", "ruff", "check", "--isolated", "--select", "F821", *students]
     run = subprocess.run(command, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout

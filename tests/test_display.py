@@ -2,6 +2,7 @@ import base64
 import html
 import io
 import json
+import pickle
 import re
 
 import matplotlib.pyplot as plt
@@ -58,6 +59,20 @@ def test_at_other_settings_a_failed_claim_says_so(shown, widths):
     check(np.nan, {"widths": widths}, below=1)
     assert cells.record(shown[0])["verdict"] == "does not hold at these settings"
     json.dumps(shown, allow_nan=False)
+
+
+def test_a_setting_changed_later_counts_and_a_pickle_leaves_the_notebook_out(shown, capsys):
+    namespace = {"width": 8, "module": np}
+    claims = Claims("01-x", namespace, width=8)
+    namespace["width"] = 2
+    for copy in (claims, pickle.loads(pickle.dumps(claims))):
+        copy.check("It is small.", quantity="gap", measured=3, below=1)
+        copy.check("It is positive.", quantity="gap", measured=3, above=0)
+        copy.summary()
+        assert capsys.readouterr().out == "Claims that hold: 1 of 2.\nDoes not hold: It is small.\n"
+    namespace["width"] = 8
+    with pytest.raises(ClaimError):
+        claims.check("It is small.", quantity="gap", measured=3, below=1)
 
 
 def test_a_claim_records_its_verdict_and_keeps_text_as_text(shown):
@@ -123,6 +138,14 @@ def test_slider_positions_follow_the_data_on_a_log_axis(shown):
     assert spec["values"] == ["0.5", "∞"]
     assert moving["color"] == COLORS.ntk != fixed["color"]
     assert page.count("</script>") == 1
+
+
+def test_a_slider_marks_zero_when_it_thins_its_ticks(shown):
+    x = np.linspace(-np.pi, np.pi, 9)
+    slider(x, {"a": [x, x]}, values=[1, 2], **LABELS)
+    page = shown[0]["data"]["text/html"]
+    spec = json.loads(html.unescape(re.search('data-spec="([^"]*)"', page)[1]))
+    assert [text for _, text in spec["x"]["ticks"]] == ["−2", "0", "2"]
 
 
 def test_a_printed_slider_gives_each_frame_a_titled_panel(shown, monkeypatch):

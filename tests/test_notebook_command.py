@@ -151,11 +151,11 @@ def test_an_error_names_chapter_cell_and_line(project, capsys):
 
 def test_nbval_catches_changed_numbers_and_verdicts_and_a_check_that_cannot_fail(project):
     claim = 'claims.check("Small.", quantity="q", measured=0.125, below=1, stable={})'
-    stub = 'def f():\n    raise NotImplementedError("Exercise 2.{}: write f")'
+    stub = 'def f(x):\n    raise NotImplementedError("Exercise 2.{}: write f")'
     chapter = [
         code("seed = 0", "parameters"),
         code(
-            "import numpy as np\nfrom ntk_utils.display import Claims\n"
+            "import numpy as np\nfrom ntk_utils.display import Claims, attempt\n"
             "claims, rng = Claims('02-cubes', {}), np.random.default_rng(0)"
         ),
         code("print(0.125)"),  # cell 2
@@ -163,13 +163,16 @@ def test_nbval_catches_changed_numbers_and_verdicts_and_a_check_that_cannot_fail
         code(claim.format(False)),
         code(claim.format(False)),
         text("### Exercise 2.1: Sound", "exercise", "easy"),
-        code(stub.format(1), "stub"),  # cell 6
-        code("def f():\n    return 1", "solution"),
-        code("print(rng.normal() * f())", "check"),
+        code(stub.format(1), "stub"),
+        code("def f(x):\n    return 2 * x", "solution"),
+        code("z = 5 + rng.random()\nassert attempt(f, z) == z + z, 'Try doubling it.'", "check"),
+        code("assert attempt(f, 3) == 6", "hidden-check"),
+        code("print(rng.normal())"),
         text("### Exercise 2.2: Unsound", "exercise", "easy"),
-        code(stub.format(2), "stub"),  # cell 9
-        code("def f():\n    return 2", "solution"),
-        code("assert f", "check"),
+        code(stub.format(2), "stub"),
+        code("def f(x):\n    return 2", "solution"),
+        code("assert attempt(f, 1), 'Anything but zero will pass.'", "check"),
+        code("assert attempt(f, 3) == 2", "hidden-check"),  # cell 14
     ]
     write_chapter(project, "02-cubes", chapter)
     assert main(project, ["notebook", "2", "--refresh"]) == 0
@@ -181,7 +184,7 @@ def test_nbval_catches_changed_numbers_and_verdicts_and_a_check_that_cannot_fail
         data["text/plain"] = data["text/plain"].replace(old, new)
     cells.write(notebook, path)
 
-    assert failures_of_nbval(project, path) == ["2", "3", "5", "9"]
+    assert failures_of_nbval(project, path) == ["2", "3", "5", "14"]
     assert not list(project.build.glob("cache/**/*.ipynb"))
 
 

@@ -12,7 +12,8 @@ from tools.project import Project
 
 # Commands that belong to another program, which takes the arguments.
 _HANDED_ON = {
-    "lab": ["jupyterlab", "--ServerApp.root_dir=.", "--LabApp.default_url=/lab/tree/notebooks"],
+    "lab": ["jupyterlab", "--ServerApp.root_dir=.", "--LabApp.default_url=/lab/tree/workspace"],
+    "nbgrader": ["nbgrader"],
     "bench": ["benchmarks"],
 }
 
@@ -58,7 +59,7 @@ def _parser() -> argparse.ArgumentParser:
         "--chapters", nargs="+", default=[], metavar="NAME", help="only these, such as 1-4 13"
     )
     course.add_argument(
-        "--no-solutions", action="store_true", help="no instructor notebooks, no answers in the PDF"
+        "--no-solutions", action="store_true", help="no answers in the notebooks or the PDF"
     )
     course.add_argument("--no-pdf", action="store_true", help="skip the PDF, the slow part")
     return parser
@@ -86,16 +87,23 @@ def _run(project: Project, options: argparse.Namespace) -> None:
 def _hand_on(project: Project, command: str, arguments: list[str]) -> int:
     program = [sys.executable, "-m", *_HANDED_ON[command], *arguments]
     variables = os.environ | {"NTK_BOOK_OUTPUT": str(project.build)}
-    with subprocess.Popen(program, cwd=project.root, env=variables) as child:
+    folder = project.course / "homework" if command == "nbgrader" else project.root
+    if not folder.is_dir():
+        raise BookError("There is no homework yet; first run: python run.py course")
+    if command == "lab":
+        from tools.lab import update_workspace
+
+        update_workspace(project)
+    with subprocess.Popen(program, cwd=folder, env=variables) as child:
         # Ctrl-C is the child's to answer: JupyterLab asks before it stops.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         return child.wait()
 
 
 def main(project: Project, arguments: list[str]) -> int:
-    if arguments and arguments[0] in _HANDED_ON:
-        return _hand_on(project, arguments[0], arguments[1:])
     try:
+        if arguments and arguments[0] in _HANDED_ON:
+            return _hand_on(project, arguments[0], arguments[1:])
         if arguments[:1] == ["diff"]:
             from tools.diff import show_diff
 

@@ -17,6 +17,7 @@ from nbformat import NotebookNode
 from tools import cells
 from tools.errors import BookError, strip_colors
 from tools.project import Project
+from tools.provenance import require_own_settings, seal
 from tools.threads import ONE_BLAS_THREAD
 
 _KERNEL_START_SECONDS = 300
@@ -116,6 +117,7 @@ def run_notebook(
         raise BookError("--refresh stores the outputs of the chapter's own settings; leave out -p.")
     parameters = parse_parameters(path, pairs)
     if refresh:
+        require_own_settings([path], announce=False)
         os.environ.update(ONE_BLAS_THREAD)
     began, before = time.monotonic(), os.times()
     notebook = execute(project, path, parameters)
@@ -127,6 +129,7 @@ def run_notebook(
     ]
     if refresh:
         cells.hide_location(notebook, project.root)
+        seal(notebook)
     target = path if refresh else project.build / "notebooks" / path.name
     cells.write(notebook, target)
 

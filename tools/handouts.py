@@ -8,7 +8,7 @@ from nbformat import NotebookNode
 from pybtex.database import Entry, parse_file
 from pybtex.richtext import Text
 
-from tools import cells, contents
+from tools import cells, contents, homework
 from tools.errors import BookError
 from tools.project import Project
 
@@ -26,24 +26,28 @@ class Handouts:
         self._entries = parse_file(project.root / "book/references.bib").entries
 
     def complete(self, path: Path) -> NotebookNode:
-        return self._finish(cells.read(path))
+        notebook = cells.read(path)
+        contents.remove_tagged(notebook, "hidden-check")
+        return self._finish(notebook)
 
     def for_students(self, path: Path) -> NotebookNode:
+        return self._as_homework(path, solutions=False)
+
+    def for_marking(self, path: Path) -> NotebookNode:
+        """The source of an nbgrader assignment, which marks the students' edition too."""
+        notebook = self._as_homework(path, solutions=True)
+        for cell in notebook.cells:
+            cells.clear(cell)
+        return notebook
+
+    def _as_homework(self, path: Path, *, solutions: bool) -> NotebookNode:
         notebook = cells.read(path)
-        for exercise in contents.exercises(notebook, path.stem):
-            for cell in exercise.tagged("check"):
-                # So that "Run All" goes past an exercise that is not done yet.
-                cell.metadata.tags.append("raises-exception")
-            if not exercise.tagged("stub"):
-                kinds = {cell.cell_type for cell in exercise.tagged("solution")}
-                space = [cells.new("code", "# Your code here")] if "code" in kinds else []
-                space += (
-                    [cells.new("markdown", "*Your answer here.*")] if "markdown" in kinds else []
-                )
-                after = notebook.cells.index(exercise.statement) + 1
-                notebook.cells[after:after] = space
-        contents.remove_solutions(notebook, path.stem)
-        return self._finish(notebook)
+        cells.normalise(notebook)
+        homework.lay_out(notebook, path.stem, solutions=solutions)
+        marks = [cell.metadata for cell in notebook.cells]
+        for cell, metadata in zip(self._finish(notebook).cells, marks, strict=False):
+            cell.metadata = metadata
+        return notebook
 
     def _finish(self, notebook: NotebookNode) -> NotebookNode:
         for exercise in contents.exercises(notebook, contents.title(notebook)):

@@ -28,6 +28,14 @@ class Project:
     def build(self) -> Path:
         return self.root / "_build"
 
+    @property
+    def course(self) -> Path:
+        return self.build / "course"
+
+    @property
+    def workspace(self) -> Path:
+        return self.root / "workspace"
+
     def chapters(self) -> list[Path]:
         return sorted(self.notebooks.glob("[0-9][0-9]-*.ipynb"))
 

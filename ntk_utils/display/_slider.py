@@ -186,7 +186,9 @@ def _ticks(axis: Axis) -> list[tuple[int, str]]:
     ticks = [tick for tick in axis.get_majorticklocs() if low <= tick <= high]
     if len(ticks) < 2:
         ticks += [tick for tick in axis.get_minorticklocs() if low <= tick <= high]
-    ticks = sorted(ticks)[:: math.ceil(len(ticks) / 6) or 1]
+    ticks, step = sorted(ticks), math.ceil(len(ticks) / 6) or 1
+    zero = next((i for i, tick in enumerate(ticks) if abs(tick) < 1e-9 * (high - low)), 0)
+    ticks = ticks[zero % step if axis.get_scale() == "linear" else 0 :: step]
     texts = [f"{0 if abs(tick) < 1e-9 * (high - low) else tick:.6g}" for tick in ticks]
     if axis.get_scale() == "log":
         texts = [_power_of_ten(tick) for tick in ticks]

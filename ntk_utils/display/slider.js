@@ -78,7 +78,7 @@
     const input = add(control, "input", {
       type: "range", min: 0, max: spec.values.length - 1, value: spec.start,
       "aria-label": spec.name,
-      style: "display:block;width:90%;height:32px;margin:auto;accent-color:#0072B2",
+      style: "display:block;width:90%;height:32px;margin:6px auto;accent-color:#0072B2",
     });
     let drawFrame, drawnWidth;
     const update = () => {
