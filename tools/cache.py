@@ -29,6 +29,8 @@ def executed_chapters(project: Project, parameters: Mapping[str, Any]) -> list[P
     missing = [path for path, result in results.items() if not result.exists()]
     print(f"Chapters: {len(missing)} to execute, {len(results) - len(missing)} reused.", flush=True)
 
+    missing.reverse()  # the first chapters are the shortest, and keep both cores busy at the end
+
     def run(path: Path) -> bool:
         return _execute_apart(project, path, results[path], parameters)
 
@@ -38,7 +40,7 @@ def executed_chapters(project: Project, parameters: Mapping[str, Any]) -> list[P
     finally:
         pool.shutdown(cancel_futures=True)
     if failed := [path.stem for path, ok in zip(missing, passed, strict=True) if not ok]:
-        raise BookError(f"Failed: {', '.join(failed)} (see above). The site is as it was.")
+        raise BookError(f"Failed: {', '.join(sorted(failed))} (see above). The site is as it was.")
     for path in results.keys() - missing:
         _bring_prose_up_to_date(path, results[path])
     return list(results.values())

@@ -107,7 +107,14 @@ def encode(fig: Figure) -> tuple[str, int]:
     """Close ``fig`` and return it as a base64 PNG, with the width in pixels to show it at."""
     drawn, packed = io.BytesIO(), io.BytesIO()
     try:
-        fig.savefig(drawn, format="png", dpi=_SAVED_DPI, facecolor="white", bbox_inches="tight")
+        fig.savefig(
+            drawn,
+            format="png",
+            dpi=_SAVED_DPI,
+            facecolor="white",
+            bbox_inches="tight",
+            pil_kwargs={"compress_level": 0},  # it is read back at once
+        )
     finally:
         plt.close(fig)
     image = Image.open(drawn).convert("RGB")
