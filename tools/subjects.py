@@ -11,8 +11,9 @@ from tools import numbering
 
 _TERM = re.compile(r"(?m)^(.+)\n: ")
 _NAMED = re.compile(rf"{numbering.STATEMENT.pattern} \((.+?)(?:; [^;]*)?\)\.\*\*")
+_ARTICLE = re.compile(r"(?i)^(the|an?) ")
 _TOOL = re.compile(rf"{numbering.BACKGROUND.pattern} (.+?)\.\*\*")
-_NOT_INDEXED = ("Summary", "Exercises", "Further reading")
+NOT_INDEXED = ("Summary", "Exercises", "Further reading")
 
 
 def subject_index(glossary: str, chapters: Mapping[str, NotebookNode]) -> str:
@@ -20,19 +21,15 @@ def subject_index(glossary: str, chapters: Mapping[str, NotebookNode]) -> str:
     entries: dict[str, tuple[str, list[str]]] = {}
 
     def add(subject: str, place: str) -> None:
-        subject = re.sub(r"(?i)^(the|an?) ", "", subject)
-        # A box on "Hermite polynomials" belongs under the term "Hermite polynomial".
-        key = subject.casefold().partition(" (")[0].removesuffix("s")
-        _, places = entries.setdefault(key, (subject[0].upper() + subject[1:], []))
+        subject = _ARTICLE.sub("", subject)
+        _, places = entries.setdefault(key(subject), (subject[0].upper() + subject[1:], []))
         if place not in places:
             places.append(place)
 
     for chapter, notebook in chapters.items():
         passages = list(_passages(chapter, notebook))
         for term in _TERM.findall(glossary):
-            # "Neural tangent kernel (NTK)" goes by either name.
-            names = "|".join(map(re.escape, term.removesuffix(")").split(" (")))
-            used = re.compile(rf"(?i)\b({names})(e?s)?\b")
+            used = uses(term)
             if first := next((link for link, text in passages if used.search(text)), None):
                 add(term, first)
         for link, text in passages:
@@ -44,8 +41,26 @@ def subject_index(glossary: str, chapters: Mapping[str, NotebookNode]) -> str:
     ordered = sorted(entries.values(), key=lambda entry: _letters(entry[0]))
     return "\n\n".join(
         "\\\n".join(f"**{subject}**: {', '.join(places)}" for subject, places in group)
-        for _, group in groupby(ordered, key=lambda entry: _letters(entry[0])[:1])
+        for _, group in groupby(ordered, key=lambda entry: initial(entry[0]))
     )
+
+
+def key(subject: str) -> str:
+    """A box on "Hermite polynomials" belongs under the term "Hermite polynomial"."""
+    return _ARTICLE.sub("", subject).casefold().partition(" (")[0].removesuffix("s")
+
+
+def uses(term: str) -> re.Pattern[str]:
+    """Finds a term, or its plural. "Neural tangent kernel (NTK)" goes by either name."""
+    names = term.removesuffix(")").split(" (")
+    # A page has curly apostrophes, and keeps the line breaks of its source.
+    spelt = (r"\s+".join(map(re.escape, name.split())) for name in names)
+    either = re.sub("['’]", "['’]", "|".join(spelt))
+    return re.compile(rf"(?i)\b({either})(e?s)?\b")
+
+
+def initial(subject: str) -> str:
+    return _letters(subject)[:1]
 
 
 def _letters(subject: str) -> str:
@@ -61,7 +76,7 @@ def _passages(chapter: str, notebook: NotebookNode) -> Iterator[tuple[str, str]]
             continue
         for text in re.split(r"(?m)^(?=###? )", cell.source):
             if heading := re.match(r"###? (.+)", text):
-                if heading[1] in _NOT_INDEXED:
+                if heading[1] in NOT_INDEXED:
                     return
                 anchor = "#" + default_slugify(re.sub(r"\$.*?\$", "", heading[1]))
             link = f"[{int(chapter[:2])}](/notebooks/{chapter}.ipynb{anchor})"
