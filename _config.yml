@@ -7,6 +7,8 @@ exclude_patterns: [".*", "**/.*", _build]
 execute:
   execute_notebooks: "off"  # run.py executes them, with papermill
 bibtex_bibfiles: [book/references.bib]
+html:
+  favicon: book/_static/mark.svg
 latex:
   use_jupyterbook_latex: false  # it would number the figures a second time
 parse:
@@ -22,7 +24,7 @@ sphinx:
     bibtex_default_style: plain
     bibtex_reference_style: author_year
     html_css_files: [book.css]
-    html_js_files: [cuts.js]
+    html_js_files: [cuts.js, page.js]
     html_static_path: [book/_static]
     html_theme_options:
       # With the theme's default, search appears twice and the phone menu does not open.

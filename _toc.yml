@@ -5,6 +5,7 @@ parts:
     chapters:
       - file: book/notation
       - file: book/background
+      - file: book/running
   - caption: The kernel
     chapters:
       - file: notebooks/01-definition

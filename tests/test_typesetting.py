@@ -57,7 +57,10 @@ def built(tmp_path_factory):
     )
     (project.root / "book/terms.txt").write_text(TERMS)
     write_chapter(project, "02-cubes", cubes(text(INDEXED), text(TOOL)))
-    assert main(project, ["book"]) == 0
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("NTK_BOOK_REPOSITORY", "GITHUB_REPOSITORY"):
+            patch.delenv(name, raising=False)
+        assert main(project, ["book"]) == 0
     return project
 
 
@@ -143,6 +146,13 @@ def test_the_librarys_names_link_to_the_reference(page):
         ("net.ntk", "ntk_utils.Network.ntk"),
         ("mlp", "ntk_utils.mlp"),
     ]
+
+
+def test_without_an_address_nothing_leads_to_a_repository(built, page):
+    assert [link.get_text() for link in page.select(".ntk-run a")] == ["Download the notebook"]
+    for name in ("notebooks/02-cubes.html", "_sources/notebooks/02-cubes.ipynb"):
+        written = (built.build / "html" / name).read_text("utf-8").lower()
+        assert [word for word in ("colab", "github", "repository") if word in written] == []
 
 
 def test_the_source_of_a_claim_is_folded_and_its_computation_is_not(page):

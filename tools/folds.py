@@ -86,14 +86,14 @@ def fold(cell: nodes.Element) -> None:
         listing.rawsource, listing.children = source, [nodes.Text(source)]
         if kind:
             opening = f'<details class="ntk-fold ntk-{kind}-fold"><summary>{_SUMMARIES[kind]}'
-            pieces += [_html(f"{opening}</summary>"), piece, _html("</details>")]
+            pieces += [html(f"{opening}</summary>"), piece, html("</details>")]
         else:
             pieces.append(piece)
     cell.replace(whole, pieces)
     if "wrap" in metadata:
         opening, closing = metadata["wrap"]
-        cell.parent.replace(cell, [_html(opening), cell, _html(closing)])
+        cell.parent.replace(cell, [html(opening), cell, html(closing)])
 
 
-def _html(text: str) -> nodes.raw:
+def html(text: str) -> nodes.raw:
     return nodes.raw("", text, format="html")

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+import soupsieve
 from bs4 import BeautifulSoup, NavigableString, Tag
 from sphinx.application import Sphinx
 from sphinx.util import logging
@@ -15,7 +16,7 @@ from sphinx.util import logging
 from tools import numbering
 
 _LOGGER = logging.getLogger(__name__)
-_NEVER_LINKED = (
+_NEVER_LINKED = soupsieve.compile(
     "a, h1, h2, h3, h4, dt, summary, script, style, .math, .ntk-number, .citation, "
     ".ntk-block[id] > p:first-child > strong:first-child, "  # a statement's own title
     ".cell_output .output"  # which may hold any number, and a reader's own text
@@ -26,25 +27,21 @@ _WORDS_IN_CODE = {"c1", "sd", "s1", "s2"}
 _OWNERS = {"ntk": "ntk_utils", "net": "Network", "model": "FiniteNetwork"}
 
 
-def add_links(app: Sphinx, page: str, template: str, context: dict[str, Any], tree: Any) -> None:
-    if "body" in context:
-        soup = BeautifulSoup(context["body"], "html.parser")
-        linker = _Linker(app, page, soup)
-        linker.link_references()
-        linker.link_names()
-        context["body"] = str(soup)
+def add_links(app: Sphinx, page: str, soup: BeautifulSoup) -> None:
+    linker = _Linker(app, page, soup)
+    linker.link_references()
+    linker.link_names()
 
 
 class _Linker:
     def __init__(self, app: Sphinx, page: str, soup: BeautifulSoup) -> None:
         self._app, self._page, self._soup = app, page, soup
-        self._barred = {id(element) for element in soup.select(_NEVER_LINKED)}
         self._owners = _OWNERS
         self._names = _short_names(app.env.domaindata["py"]["objects"])
 
     def link_references(self) -> None:
         labels = self._app.env.domaindata["std"]["anonlabels"]
-        for text in list(self._soup.strings):
+        for text in [text for text in self._soup.strings if "." in text[1:]]:
             found = list(numbering.references(text))
             if not found or not isinstance(text, NavigableString) or not self._is_prose(text):
                 continue
@@ -65,12 +62,12 @@ class _Linker:
             text.replace_with(*pieces, text[done:])
 
     def link_names(self) -> None:
-        listings = self._soup.select(".cell_input pre")
+        listings = [one.pre for one in self._soup.find_all("div", class_="cell_input") if one.pre]
         code = "\n".join(listing.get_text() for listing in listings)
         if "model = TorchModel(" in code:
             self._owners = _OWNERS | {"model": "TorchModel"}
         own = set(re.findall(r"(?m)^(?:def |class |(?=\w+ = ))(\w+)", code)) - set(_OWNERS)
-        for literal in self._soup.select("code.literal"):
+        for literal in self._soup.find_all("code", class_="literal"):
             name = re.sub(r"\(.*", "", literal.get_text(), flags=re.DOTALL)
             if name not in own and not self._is_barred(literal):
                 self._link_name(literal, name)
@@ -87,7 +84,7 @@ class _Linker:
             element.wrap(self._link((entry.docname, entry.node_id), "ntk-name"))
 
     def _is_barred(self, element: Tag | NavigableString) -> bool:
-        return any(id(parent) in self._barred for parent in element.parents)
+        return bool(element.parent and _NEVER_LINKED.closest(element.parent))
 
     def _is_prose(self, text: NavigableString) -> bool:
         if self._is_barred(text):
@@ -123,7 +120,7 @@ def _short_names(objects: dict[str, Any]) -> dict[str, Any]:
 def _dotted_names(listing: Tag) -> Iterator[tuple[list[str], Tag]]:
     """Each name in highlighted code, as the parts of the dotted path that ends with it."""
     parts: list[str] = []
-    for token in listing.select("span.n"):
+    for token in listing.find_all("span", class_="n"):
         dot = token.previous_sibling
         if not (isinstance(dot, Tag) and dot.get_text() == "."):
             parts = []

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,19 @@ from nbformat import NotebookNode
 from sphinx import addnodes
 from sphinx.util.docutils import SphinxDirective
 
-from tools import cells, contents, subjects
+from tools import cells, contents, folds, subjects
 from tools.project import Project
+
+_VERDICTS = ("reproduced", "conditional", "not reproduced")
+
+
+def code_label(claim_label: str) -> str:
+    """The label of the cell that measures a claim."""
+    return f"code-of-{claim_label}"
+
+
+def _style(verdict: str) -> str:
+    return "ntk-" + verdict.replace(" ", "-")
 
 
 def claim_card(claim: dict[str, Any]) -> nodes.container:
@@ -22,9 +34,7 @@ def claim_card(claim: dict[str, Any]) -> nodes.container:
     statement += nodes.Text(f"{instead} {claim['statement']}")
     text = f"{claim['quantity']} = {claim['shown']}; criterion: {claim['criterion']}"
     evidence = nodes.paragraph("", text, classes=["ntk-evidence"])
-    return nodes.container(
-        "", statement, evidence, classes=["ntk-claim", "ntk-" + verdict.replace(" ", "-")]
-    )
+    return nodes.container("", statement, evidence, classes=["ntk-claim", _style(verdict)])
 
 
 class _Listing(SphinxDirective):
@@ -35,23 +45,41 @@ class _Listing(SphinxDirective):
 
 
 class ClaimsList(_Listing):
-    """A count of the verdicts, then a section of claims for each chapter. Ends its page."""
+    """A choice of verdict, which ``book.css`` acts on, then a fold of claims for each chapter."""
 
     def run(self) -> list[nodes.Node]:
-        verdicts: Counter[str] = Counter()
-        sections = []
+        total: Counter[str] = Counter()
+        listing = nodes.container(classes=["ntk-claims"], is_div=True)
         for chapter, notebook in self.chapters():
-            section = nodes.section(ids=[f"claims-of-{chapter}"])
-            section += nodes.title("", contents.title(notebook))
-            for claim in contents.claims(notebook, chapter):
-                verdicts[claim["verdict"]] += 1
-                card = claim_card(claim)
-                card[-1] += [nodes.Text(" · "), self._link("see it measured", claim["label"])]
-                section += card
-            if len(section) > 1:
-                sections.append(section)
-        counts = ", ".join(f"{number} {verdict}" for verdict, number in verdicts.most_common())
-        return [nodes.paragraph("", f"There are {verdicts.total()} claims: {counts}."), *sections]
+            if not (claims := contents.claims(notebook, chapter)):
+                continue
+            verdicts = Counter(claim["verdict"] for claim in claims)
+            total += verdicts
+            counts = "".join(
+                f' <span class="ntk-count {_style(verdict)}">{verdicts[verdict]} {verdict}</span>'
+                for verdict in _VERDICTS
+                if verdicts[verdict]
+            )
+            title = f"<strong>{escape(contents.title(notebook))}</strong>"
+            listing += folds.html(
+                f'<details id="claims-of-{chapter}" open><summary>{title}{counts}</summary>'
+            )
+            listing += [*map(self._card, claims), folds.html("</details>")]
+        choices = [("all", total.total()), *((verdict, total[verdict]) for verdict in _VERDICTS)]
+        buttons = "".join(
+            f'<label class="{_style(name)}"><input type="radio" name="verdict" '
+            f'value="{_style(name)}"{" checked" if name == "all" else ""}> '
+            f"{name.capitalize()} ({count})</label>"
+            for name, count in choices
+        )
+        listing.insert(0, folds.html(f"<fieldset><legend>Show</legend>{buttons}</fieldset>"))
+        return [listing]
+
+    def _card(self, claim: dict[str, Any]) -> nodes.container:
+        card = claim_card(claim)
+        card[-1] += [nodes.Text(" · "), self._link("in its chapter", claim["label"])]
+        card[-1] += [nodes.Text(" · "), self._link("see it measured", code_label(claim["label"]))]
+        return card
 
     def _link(self, text: str, label: str) -> nodes.Element:
         return addnodes.pending_xref(

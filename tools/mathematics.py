@@ -30,8 +30,11 @@ def mark_up(text: str) -> str:
 
 
 def add_label(document: nodes.document, node: nodes.Element, label: str) -> None:
-    node["names"].append(label.lower())
+    # docutils would take the node's earlier labels for duplicates, and give this one no id.
+    names, ids = node["names"], node["ids"]
+    node["names"], node["ids"] = [label.lower()], []
     document.note_explicit_target(node, node)
+    node["names"], node["ids"] = names + node["names"], ids + node["ids"]
 
 
 class NumberEquations(SphinxTransform):
@@ -53,7 +56,7 @@ class NumberEquations(SphinxTransform):
             if not block.get("nowrap"):
                 # Sphinx would put several lines in ``split``, where a tag is an error.
                 tex, block["nowrap"] = rf"\[{tex}\]", True
-            block.children = [nodes.Text(tex)]
+            block[:] = [nodes.Text(tex)]
 
 
 class KeepPunctuationWithMaths(SphinxTransform):

@@ -12,10 +12,15 @@ from tools.atomic import empty_folder, recover, swap_in, write_atomically
 from tools.cache import executed_chapters
 from tools.errors import BookError, strip_colors
 from tools.fingerprint import fingerprint
+from tools.lectures import read_lectures
 from tools.lock import build_lock
 from tools.project import ROOT, Project
+from tools.provenance import require_as_refreshed, require_own_settings
+from tools.repository import find_repository
 
 _CLAIM_FIELDS = ("chapter", "statement", "quantity", "measured", "criterion", "verdict")
+# What the pages and the wheel are made with, besides the book's own sources.
+_TOOLING = ("tools", "requirements.txt", "ntk_utils", "pyproject.toml", "README.md")
 
 
 def build_book(
@@ -23,6 +28,8 @@ def build_book(
 ) -> Path:
     site = project.build / "html"
     _require_listed(project)
+    (require_own_settings if execute else require_as_refreshed)(project.chapters())
+    read_lectures(project, project.chapters())  # a deck that no longer fits its chapter fails
     with build_lock(project.build):
         recover(site)
         results = project.chapters()
@@ -53,14 +60,13 @@ def build_site(project: Project, results: list[Path], site: Path, *, solutions: 
     staging = empty_folder(site.with_suffix(".staging"))
     try:
         source = _stage(project, results, staging / "source", solutions)
-        library, pins = project.root / "ntk_utils", project.root / "requirements.txt"
-        inputs = fingerprint(source, library, pins, ROOT / "tools")
+        inputs = fingerprint(source, *(ROOT / name for name in _TOOLING), extra=find_repository())
         stamp = site.with_suffix(".stamp")
         if stamp.exists() and stamp.read_text() == fingerprint(site, extra=inputs):
             return
         # Always from nothing: Sphinx's own updates leave old files, such as a solution's figure.
-        _run_jupyter_book(source, staging)
-        swap_in(staging / "_build/html", site)
+        _run_jupyter_book(source, staging / "html")
+        swap_in(staging / "html", site)
         write_atomically(stamp, fingerprint(site, extra=inputs))
     finally:
         shutil.rmtree(staging, ignore_errors=True)
@@ -83,18 +89,15 @@ def _stage(project: Project, results: list[Path], source: Path, solutions: bool)
 
 def _run_jupyter_book(source: Path, output: Path) -> None:
     print("Building the pages.", flush=True)
-    command = ["build", str(source), "--path-output", str(output), "-W", "--keep-going", "-q"]
     run = subprocess.run(
-        [sys.executable, "-c", "from jupyter_book.cli.main import main; main()", *command],
+        [sys.executable, "-m", "tools.render", source.absolute(), output.absolute()],
         cwd=ROOT,  # where the extension in ``tools`` is found
         env=os.environ | {"PYTHONUTF8": "1"},
         capture_output=True,
         encoding="utf-8",
     )
     if run.returncode:
-        # Jupyter Book follows Sphinx's messages with a traceback of its own.
-        messages = run.stderr.partition("Traceback (most recent call last)")[0].strip()
-        messages = strip_colors(messages or run.stderr).replace(f"{source}{os.sep}", "")
+        messages = strip_colors(run.stderr).strip().replace(f"{source}{os.sep}", "")
         raise BookError(
             f"{messages}\nThe pages did not build; in a notebook, line 120003 is cell 12, line 3. "
             "The site is as it was."

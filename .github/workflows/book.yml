@@ -40,11 +40,28 @@ jobs:
     needs: build
     runs-on: ubuntu-latest
     permissions:
+      contents: write
       id-token: write
       pages: write
     environment:
       name: github-pages
       url: ${{ steps.pages.outputs.page_url }}
     steps:
+      - uses: actions/download-artifact@v7
+        with:
+          name: github-pages
+      # Colab opens only files of a repository, and those in notebooks/ do not install the library.
+      - name: Replace the branch that Colab opens
+        run: |
+          mkdir site
+          tar -xf artifact.tar -C site
+          cd site/_sources/notebooks
+          git init --quiet
+          git add -- *.ipynb
+          git -c user.name="$GITHUB_ACTOR" -c user.email= commit --quiet -m "Notebooks of $GITHUB_SHA"
+          gh auth setup-git
+          git push --force "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" HEAD:refs/heads/colab-notebooks
+        env:
+          GH_TOKEN: ${{ github.token }}
       - id: pages
         uses: actions/deploy-pages@v5
