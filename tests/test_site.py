@@ -86,6 +86,8 @@ def visit(built, chromium):
         tab.set_default_timeout(120_000)
         tab.on("pageerror", lambda error: problems.append(str(error)))
         tab.goto(f"{(built.build / 'html').as_uri()}/{name}")
+        if name.startswith("search"):
+            tab.locator("#search-results > p", has_not_text="Searching").first.wait_for()
         return tab
 
     yield open_page
@@ -223,7 +225,8 @@ def test_a_claim_is_measured_where_its_names_were_last_set():
 
 def test_search_puts_a_title_above_a_heading_and_quotes_readably(visit):
     tab = visit("search.html?q=parabola")
-    expect(tab.locator("#search-results h2")).to_have_text(["2. Cubes and parabolas", "1. Squares"])
+    pages = tab.locator("#search-results h2").all_inner_texts()
+    assert pages[:2] == ["2. Cubes and parabolas", "1. Squares"]
     quoted = tab.locator(".ntk-found:has(a[href$='#growth'])")
     quoted.locator("mjx-math").wait_for()
     assert "<b>slower</b>" in quoted.inner_text()

@@ -12,7 +12,7 @@ _FILTER = """<svg class="ntk-filters" aria-hidden="true">
  values=".6 -1.345 -.135 0 .88  -.4 -.345 -.135 0 .88  -.4 -1.345 .865 0 .88  0 0 0 1 0"/>
 <feColorMatrix in="SourceGraphic" values="1 0 -1 0 0  0 1 -1 0 0  0 0 0 0 0  0 0 0 1 0"/>
 <feBlend in2="flipped" mode="lighten" result="drawing"/>
-<feFlood/><feBlend in2="drawing" mode="lighten"/><feComposite in2="SourceAlpha" operator="in"/>
+<feFlood/><feBlend in2="drawing" mode="screen"/><feComposite in2="SourceAlpha" operator="in"/>
 </filter></svg>"""
 _NAMES_A_SHADE = re.compile(
     r"(?i)\b(black|white(?! noise)|(dark|bright|pale)(e?r|e?st)?|light(er|est| blue| grey))\b"

@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+from functools import cache
 from pathlib import Path
 
 # Each process holds its own copy of the book, and more of them would mostly wait.
@@ -15,8 +16,11 @@ def render(source: Path, output: Path) -> bool:
     gc.set_threshold(200_000, 20, 100)
     # jsonschema does without it, and would spend seconds on a grammar that no schema here uses.
     sys.modules["rfc3987_syntax"] = None  # type: ignore[assignment]
+    import pybtex.plugin
     from jupyter_book.sphinx import build_sphinx
 
+    # pybtex would read the metadata of every installed package again for each citation.
+    pybtex.plugin.entry_points = cache(pybtex.plugin.entry_points)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     # The command ``jupyter-book build`` has no option for ``jobs``.
     status = build_sphinx(

@@ -46,6 +46,7 @@ const Search = (() => {
     const plain = (text) => wordsOf(text).join(" ").toLowerCase();
     // "Theorem 4.2" and "(4.2)" name one passage, which begins with them.
     const name = /^\d+\.\d+$/.test(phrase) ? `equation ${phrase}` : phrase;
+    const label = name.replace(/[ .]/g, "-");
     const isNamed = (text) => /\d\.\d/.test(name) && `${plain(text)} `.startsWith(`${name} `);
 
     const rankSection = (section, inTitle) => {
@@ -53,7 +54,7 @@ const Search = (() => {
       const passages = best(section.passages.map(([anchor, text]) => {
         const found = counts(text);
         const whole = share(found) === 1;
-        const score = share(found) + (whole && terms.length > 1 && plain(text).includes(phrase)) + 20 * (whole && isNamed(text));
+        const score = share(found) + (whole && terms.length > 1 && plain(text).includes(phrase)) + 20 * (anchor === label && isNamed(text));
         return { anchor, text, found, score };
       }));
       const inText = terms.map((_, i) => sum(passages.map((one) => one.found[i])));
