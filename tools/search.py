@@ -83,7 +83,7 @@ def _first_id(element: Tag, otherwise: str) -> str:
 
 
 def _text(element: Tag) -> str:
-    return " ".join("".join(_pieces(element)).split()).removesuffix(" ·")
+    return " ".join("".join(_pieces(element)).split()).strip(" ·")
 
 
 def _pieces(element: Tag) -> Iterator[str]:
