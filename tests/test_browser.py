@@ -1,4 +1,4 @@
-"""The site, the slides and the PDF of the committed book, in Chromium."""
+"""The site and the PDF of the committed book, in Chromium."""
 
 import functools
 import json
@@ -11,12 +11,12 @@ import pytest
 from bs4 import BeautifulSoup
 from miniature import require_chromium
 from playwright.sync_api import expect
+from printed import Printed
 
 from tools import browser, cells, contents
 from tools.pdf import write_pdf
 from tools.project import ASSETS, Project
 from tools.site import build_site
-from tools.slides import write_slides
 
 BOOK = Project()
 FIRST = f"notebooks/{BOOK.chapters()[0].stem}"
@@ -48,12 +48,6 @@ CRAMPED_EQUATIONS = """() => [...document.querySelectorAll('div.math')].filter(m
 EVERY_CUT_IS_MARKED = """() => [...document.querySelectorAll('div.math')].every(maths =>
     maths.scrollWidth > maths.clientWidth + 1
     === getComputedStyle(maths.parentElement, '::after').content.includes('scroll'))"""
-OVERFULL_SLIDES = """() => Reveal.getSlides().flatMap((slide, index) => {
-    Reveal.slide(index);
-    const box = (slide.querySelector('.body') ?? slide).getBoundingClientRect();
-    const scale = box.width / (1200 * Reveal.getScale());
-    return box.bottom > innerHeight || scale < 0.6 ? [slide.innerText.slice(0, 80)] : [];
-})"""
 
 
 class QuietHandler(SimpleHTTPRequestHandler):
@@ -211,27 +205,13 @@ def test_the_phone_menu_opens(visit, address):
     tab.wait_for_url(f"**/{FIRST}.html")
 
 
-@pytest.fixture(scope="module")
-def decks(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("slides")
-    write_slides(BOOK, BOOK.chapters(), folder)
-    return folder.as_uri() + "/"
-
-
-@pytest.mark.parametrize("chapter", [path.stem for path in BOOK.chapters()])
-def test_slides_work_from_disk_and_fit_the_screen(visit, decks, chapter):
-    tab = visit(decks, f"{chapter}.html", viewport={"width": 1280, "height": 720})
-    tab.wait_for_function("Reveal.isReady()")
-    tab.keyboard.press("ArrowRight")
-    assert tab.evaluate("Reveal.getIndices().h") == 1
-    assert tab.evaluate(BAD_MATHS) == []
-    assert tab.evaluate(OVERFULL_SLIDES) == []
-
-
-def test_the_whole_book_prints_with_nothing_clipped(site, tmp_path):
+def test_the_whole_book_prints_with_true_page_numbers_and_nothing_cut(site, tmp_path):
     """``write_pdf`` raises if anything is wider than the page."""
     target = tmp_path / "book.pdf"
     # Playwright allows one driver to a thread, and this thread has the fixture's.
     with ThreadPoolExecutor(1) as pool:
         pool.submit(write_pdf, BOOK, BOOK.chapters(), site, target, require_chromium()).result()
-    assert target.read_bytes().count(b"/Type /Page\n") > len(BOOK.pages())
+    book = Printed(target)
+    assert book.faults() == {}
+    assert sum(is_chapter for _, _, is_chapter in book.contents) == 2 * len(BOOK.pages())
+    assert len(book.index) > 300
