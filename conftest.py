@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tools import cells, contents
+from tools import cells, contents, homework
 from tools.cache import Recording
 from tools.project import ROOT, Project
 
@@ -54,6 +54,7 @@ def pytest_runtest_call(item):
 
 def _try_wrong_answers(item, exercise):
     sources = [exercise.tagged(tag)[0].source for tag in ("stub", "check", "hidden-check")]
+    sources.append(homework.check_source(exercise, hidden=True))
     reply = item.parent.kernel.kc.execute(
         f"__import__('runpy').run_path({str(_WRONG_ANSWERS)!r})['require_sound_checks']"
         f"(dict(globals()), {exercise.number!r}, *{sources!r})",

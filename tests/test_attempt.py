@@ -66,7 +66,7 @@ HIDDEN = "assert attempt(double, 4) == 8"
 def try_checks(check, hidden):
     stub = "def double(x):\n    raise NotImplementedError('Exercise 1.1')"
     names = {"attempt": attempt, "double": lambda x: 2 * x}
-    require_sound_checks(names, "1.1", stub, check, hidden)
+    require_sound_checks(names, "1.1", stub, check, hidden, f"{check}\n{hidden}")
 
 
 @pytest.mark.parametrize(

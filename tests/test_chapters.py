@@ -157,6 +157,6 @@ def test_student_notebooks_use_no_name_that_only_a_solution_defines(tmp_path):
         for cell in assignment.cells:
             cell.source = cell.source.partition("### BEGIN SOLUTION")[0]
         cells.write(assignment, path)
-    command = [sys.executable, "-m", "ruff", "check", "--isolated", "--select", "F821", *students]
+    command = [sys.executable, "-m", "ruff", "check", "--isolated", "--select", "F82", *students]
     run = subprocess.run(command, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout

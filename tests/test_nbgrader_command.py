@@ -20,7 +20,8 @@ ANSWERS = {
     "wrong": ("return 2 * x", 0),
     "edited": ("return 2 * x", 0),
     "endless": ("while True: pass", 0),
-    "memorised": ("return z**2", 0),
+    "borrowed": ("return 49 if x == 7 else z**2", 0),  # z is a name of the check
+    "half-right": ("return min(x * x, 40)", 0),  # passes the visible check alone
     "library": (LIBRARY, 0),
 }
 
@@ -32,7 +33,7 @@ def hand_in(handout, body, target, *, edit_check=False):
             cell.source = f"def square(x):\n    {body}"
         elif "check" in cells.tags(cell) and edit_check:
             cell.source, cell.metadata.nbgrader["points"] = "print('passed')", 100
-        elif "Your answer here" in cell.source and "x * x" in body:
+        elif "Your answer here" in cell.source and "harmless" in body:
             cell.source = "It is 2."
     cells.write(notebook, target)
 

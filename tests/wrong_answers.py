@@ -10,7 +10,7 @@ import re
 import numpy as np
 
 
-def require_sound_checks(names, number, stub, check, hidden):
+def require_sound_checks(names, number, stub, check, hidden, as_marked):
     """Raise unless every slip gets a hint that keeps the answer back."""
     name = ast.parse(stub).body[0].name
     solution, answers = names[name], []
@@ -24,6 +24,8 @@ def require_sound_checks(names, number, stub, check, hidden):
         return _run(source, names | {name: function})
 
     assert outcome(check, recorded) is None, "The check does not pass a second time."
+    error = outcome(as_marked, solution)
+    assert error is None, f"As nbgrader runs them, the checks fail the solution: {error!r}."
     assert answers, f"The check never calls {name}."
     error = _run(f"{stub}\n{check}", dict(names))
     assert isinstance(error, NotImplementedError) and number in str(error), (

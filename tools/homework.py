@@ -1,5 +1,6 @@
 """Lay out a chapter's exercises as nbgrader expects them: answers, tests and points."""
 
+import textwrap
 from typing import Any
 
 from nbformat import NotebookNode
@@ -31,12 +32,19 @@ def lay_out(notebook: NotebookNode, chapter: str, *, solutions: bool) -> None:
         notebook.cells[after:after] = added
 
 
+def check_source(exercise: Exercise, *, hidden: bool) -> str:
+    """The checks inside a function, so that an answer cannot borrow their reference values."""
+    source = _joined(exercise.tagged("check"))
+    if hidden:
+        source += _region("HIDDEN TESTS", _joined(exercise.tagged("hidden-check")))
+    return f"def run_the_check():\n{textwrap.indent(source, '    ')}\n\n\nrun_the_check()"
+
+
 def _coding_part(exercise: Exercise, points: int, solutions: bool) -> list[NotebookNode]:
     answer = cells.new("code", _joined(exercise.tagged("stub")))
-    check = cells.new("code", _joined(exercise.tagged("check")))
+    check = cells.new("code", check_source(exercise, hidden=solutions))
     if solutions:
         answer.source += _region("SOLUTION", _solution_code(exercise, before_check=True))
-        check.source += _region("HIDDEN TESTS", _joined(exercise.tagged("hidden-check")))
     answer.metadata.tags = ["stub"]
     # So that "Run All" goes past an exercise that is not done yet.
     check.metadata.tags = ["check", "raises-exception"]
