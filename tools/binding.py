@@ -70,7 +70,7 @@ class Binding:
         part = chapter = None
         for heading in [Heading("chapter", "contents", "Contents", ""), *headings]:
             page, top = self._places[heading.anchor]
-            parent = {"part": None, "chapter": part, "section": chapter}[heading.kind]
+            parent: Any = {"part": None, "chapter": part, "section": chapter}[heading.kind]
             bookmark = writer.add_outline_item(
                 title=heading.text,
                 page_number=page,
