@@ -14,8 +14,6 @@ def render(source: Path, output: Path) -> bool:
     """Build the pages into ``output``; False after an error or a warning."""
     # Pages are millions of small objects, which the default would search for cycles over and over.
     gc.set_threshold(200_000, 20, 100)
-    # jsonschema does without it, and would spend seconds on a grammar that no schema here uses.
-    sys.modules["rfc3987_syntax"] = None  # type: ignore[assignment]
     import pybtex.plugin
     from jupyter_book.sphinx import build_sphinx
 
