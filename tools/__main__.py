@@ -86,6 +86,9 @@ def _run(project: Project, options: argparse.Namespace) -> None:
 
 def _hand_on(project: Project, command: str, arguments: list[str]) -> int:
     program = [sys.executable, "-m", *_HANDED_ON[command], *arguments]
+    if [command, *arguments[:1]] == ["nbgrader", "formgrader"]:
+        # nbgrader's pages for marking by hand are served by JupyterLab, in the course's folder.
+        program[2:4] = ["jupyterlab", "--LabApp.default_url=/formgrader/gradebook"]
     variables = os.environ | {"NTK_BOOK_OUTPUT": str(project.build)}
     folder = project.course / "homework" if command == "nbgrader" else project.root
     if not folder.is_dir():
